@@ -1,0 +1,18 @@
+# shellcheck shell=bash
+# Where each Slurm release comes from, and where its Debian tree is kept.
+
+lab_cache=${STEPWATT_LAB_CACHE:-/var/cache/stepwatt-lab}
+
+suite_of() {
+	case $1 in
+	22.05) echo bookworm ;;
+	24.11) echo trixie ;;
+	26.05) echo sid ;;
+	*)
+		echo "lab: no Slurm release '$1': choose 22.05, 24.11 or 26.05" >&2
+		return 1
+		;;
+	esac
+}
+
+tree_of() { echo "$lab_cache/$1"; }

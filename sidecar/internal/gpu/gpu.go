@@ -1,0 +1,80 @@
+// Package gpu is the interface behind which the vendor libraries live.
+package gpu
+
+import (
+	"errors"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+var (
+	// ErrAbsent means that this node has no such driver, library or reading. It is not a fault.
+	ErrAbsent = errors.New("not present")
+	// ErrLost means that the GPU has fallen off the bus or needs a reset.
+	ErrLost = errors.New("the GPU is lost")
+)
+
+// Scope says what a sensor's figures include.
+type Scope string
+
+// The scopes.
+const (
+	ScopeGPU    Scope = "gpu"    // the GPU and its memory
+	ScopeModule Scope = "module" // also the CPU on the same module, as on GH200
+	ScopeAPU    Scope = "apu"    // also the CPU cores in the same package, as on MI300A
+)
+
+// Info describes a sensor. A sensor is not a GPU: MIG instances, dies and partitions share one.
+type Info struct {
+	ID     string // the UUID, or the PCI address where there is none
+	Vendor string
+	Name   string
+	PCI    string
+	Scope  Scope
+	// KiloCount is the energy of 1024 counts of the energy counter.
+	KiloCount units.Energy
+	// Limit is the highest power limit that can be set, or 0 if unknown.
+	Limit units.Power
+	Parts []Part
+}
+
+// Part is what Slurm can allocate: a whole GPU, a MIG instance, a die or a partition.
+type Part struct {
+	// File is the device file that Slurm knows the part by. A MIG instance has its parent's.
+	File string
+	// Files are further files that are this part's alone: a MIG instance's capabilities, a card node.
+	Files []string
+	// Instance is set for a MIG instance, which File alone does not identify.
+	Instance bool
+	// Size is relative to the sensor's other parts, and at least 1.
+	Size int
+	// Model and Order are the type and position that Slurm's AutoDetect finds for the part.
+	Model string
+	Order int
+}
+
+// Process is one process's recent use of a sensor's GPU.
+type Process struct {
+	PID     int
+	Percent int
+}
+
+// Sensor reads one source of power figures. Any call may hang. Calls on one sensor must not overlap.
+type Sensor interface {
+	Info() Info
+	Power() (units.Power, error)
+	// Count reads the energy counter. Fast reads make some counters lose energy.
+	Count() (uint64, error)
+	// Activity lists who has used the GPU since the last call. It takes a driver-wide lock.
+	Activity() ([]Process, error)
+}
+
+// Backend finds one vendor's sensors. Its methods must not overlap.
+type Backend interface {
+	Name() string
+	// Discover loads the library if need be and lists the sensors. It may return some along with an
+	// error that says what it could not use, and it may be called again to look for more.
+	Discover() ([]Sensor, error)
+	// Release lets go of the library and the driver. Sensors found before must not be used again.
+	Release() error
+}

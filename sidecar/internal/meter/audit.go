@@ -1,0 +1,138 @@
+package meter
+
+import (
+	"slices"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+const (
+	auditMemory = 30 * time.Second // how far back the sources are compared, and a shortfall made good
+	auditWindow = 3 * time.Second  // the shortest time that they are compared over
+	// powerLag is how far power may trail the load: on most NVIDIA GPUs it can be a one-second mean.
+	powerLag = time.Second
+
+	// Healthy sources differ by a few percent, and by more on a load that beats against the sampling.
+	faultPercent = 60 // one source below this part of the other condemns the counter
+	agreePercent = 85 // each at least this part of the other clears it
+)
+
+// span is the time between two counts, as each source saw it.
+type span struct {
+	from, to            time.Duration
+	counted, integrated units.Energy
+	low, high           units.Power // the range of the power readings
+}
+
+func (s span) join(earlier span) span {
+	return span{
+		from: earlier.from, to: s.to,
+		counted: s.counted + earlier.counted, integrated: s.integrated + earlier.integrated,
+		low: min(s.low, earlier.low), high: max(s.high, earlier.high),
+	}
+}
+
+// slack is the difference between the sources that their lags alone could explain.
+func (s span) slack() units.Energy { return (s.high - s.low).For(powerLag) + s.high.For(counterLag) }
+
+// audit compares the counter with the power readings.
+type audit struct {
+	recent []span // consecutive, oldest first
+
+	// The range of the counter's rate since the power reading last changed.
+	powerChangedAt    time.Duration
+	lowRate, highRate units.Power
+}
+
+func (a *audit) add(s span, powerChangedAt time.Duration) {
+	a.recent = slices.DeleteFunc(a.recent, func(old span) bool { return old.to < s.to-auditMemory })
+	a.recent = append(a.recent, s)
+
+	if powerChangedAt != a.powerChangedAt {
+		a.powerChangedAt, a.lowRate, a.highRate = powerChangedAt, 0, 0
+	}
+	if length := s.to - s.from; s.from >= powerChangedAt && length >= 2*counterLag && !frozen(s.counted, length) {
+		rate := s.counted.Over(length)
+		if a.lowRate == 0 {
+			a.lowRate = rate
+		}
+		a.lowRate, a.highRate = min(a.lowRate, rate), max(a.highRate, rate)
+	}
+}
+
+// powerStuck reports that the counter has seen the load change while the power reading has not.
+func (a *audit) powerStuck() bool { return below(a.lowRate, faultPercent, a.highRate) }
+
+// windows yields ever longer stretches of time that end at the last count.
+func (a *audit) windows(yield func(span) bool) {
+	var window span
+	for i, s := range slices.Backward(a.recent) {
+		if i == len(a.recent)-1 {
+			window = s
+		} else {
+			window = window.join(s)
+		}
+		if window.to-window.from >= auditWindow && !yield(window) {
+			return
+		}
+	}
+}
+
+// fault says what is wrong with the counter, if anything is.
+func (a *audit) fault() string {
+	if a.powerStuck() {
+		return ""
+	}
+	for w := range a.windows {
+		if below(w.counted+w.slack(), faultPercent, w.integrated) {
+			return "it runs far below the power readings"
+		}
+		// A power reading that never moves is no evidence against a counter that shows more.
+		if w.from < a.powerChangedAt && w.low < w.high && below(w.integrated+w.slack(), faultPercent, w.counted) {
+			return "it runs far above the power readings"
+		}
+	}
+	return ""
+}
+
+// recovered reports whether a rejected counter deserves to be believed again.
+func (a *audit) recovered() bool {
+	for w := range a.windows {
+		if w.to-w.from >= 2*auditWindow {
+			return !below(w.counted, agreePercent, w.integrated) && !below(w.integrated, agreePercent, w.counted)
+		}
+	}
+	return false
+}
+
+// shortfalls lists what the counter missed, span by span, since it last agreed with power.
+func (a *audit) shortfalls() []Usage {
+	var missed []Usage
+	for _, s := range slices.Backward(a.recent) {
+		if below(s.counted, agreePercent, s.integrated) {
+			missed = append(missed, Usage{From: s.from, To: s.to, Energy: s.integrated - s.counted, Quality: Quality{Integrated: true}})
+		} else if s.to-s.from >= powerLag {
+			break
+		}
+	}
+	return missed
+}
+
+// disagreement is the counter's lasting difference from power, in percent of power.
+func (a *audit) disagreement() (percent int64) {
+	for w := range a.windows {
+		if w.to-w.from >= auditMemory*2/3 && w.integrated > 0 {
+			difference := w.counted - w.integrated
+			if max(difference, -difference) > w.slack() {
+				percent = int64(100 * difference / w.integrated)
+			}
+			break
+		}
+	}
+	return percent
+}
+
+func below[T units.Energy | units.Power](amount T, percent int64, of T) bool {
+	return amount < units.Scale(of, percent, 100)
+}

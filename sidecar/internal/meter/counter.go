@@ -1,0 +1,153 @@
+package meter
+
+import (
+	"math"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+const (
+	// floor is less than any GPU draws: a counter that gains less is frozen.
+	floor = units.Watt
+	// counterLag is how old a count may be when it is read. NVIDIA's moves every 10 to 100 ms.
+	counterLag = 200 * time.Millisecond
+)
+
+// allOnes is how AMD's firmware says that it has no counter.
+func allOnes(count uint64) bool { return count == math.MaxUint64 || count == math.MaxUint32 }
+
+// observeCount decides what a count means, and moves the anchor if it can.
+func (m *Meter) observeCount(p point) {
+	if p.at < m.anchor.at {
+		return
+	}
+	if !m.anchored {
+		m.patched = m.patched || p.at-m.anchor.at > powerReach
+		m.moveAnchor(p, m.bridge(p))
+		return
+	}
+
+	gained, plausible := m.gain(m.anchor, p)
+	if !plausible && m.suspect != nil {
+		// Two counts that follow from each other mean that the counter has moved for good.
+		if sinceSuspect, follows := m.gain(*m.suspect, p); follows && !frozen(sinceSuspect, p.at-m.suspect.at) {
+			m.restartAt(*m.suspect)
+			gained, plausible = sinceSuspect, true
+		}
+	}
+
+	switch {
+	case m.rejected != "":
+		m.retry(p, gained, plausible)
+	case plausible && !frozen(gained, p.at-m.anchor.at):
+		m.believe(p, gained)
+	case p.at-m.anchor.at > patience && plausible:
+		m.reject(p, "it is frozen or far too slow")
+	case p.at-m.anchor.at > patience && m.suspect != nil:
+		m.reject(p, "its values are impossible")
+	case !plausible:
+		m.suspect = &p
+	}
+}
+
+func frozen(gained units.Energy, elapsed time.Duration) bool { return gained <= floor.For(elapsed) }
+
+// gain is the energy between two counts, and whether the device could have used it.
+func (m *Meter) gain(from, to point) (units.Energy, bool) {
+	counts := to.count - from.count
+	wrapped := to.count < from.count && from.count <= math.MaxUint32
+	if wrapped {
+		counts = uint64(uint32(counts)) // older AMD firmware counts in 32 bits
+	}
+	if counts > 1<<48 {
+		return 0, false
+	}
+	gained := units.Scale(m.spec.KiloCount, int64(counts), 1024)
+	// What was bridged beyond the base had been used before a resumed meter's anchor.
+	limit := m.spec.Ceiling.For(to.at-from.at+counterLag) + max(0, -m.base.energy)
+	if wrapped && !m.wrapIsLikely(from, to, gained) {
+		return 0, false
+	}
+	return gained, gained <= limit
+}
+
+// wrapIsLikely tells a wrap from a reset. With enough time between two counts any fall could be a
+// wrap, so it must match the power readings, or with none, be prompt.
+func (m *Meter) wrapIsLikely(from, to point, gained units.Energy) bool {
+	if to.blind > from.blind {
+		return to.at-from.at <= patience
+	}
+	return gained <= 2*(to.integral-from.integral)+m.spec.Ceiling.For(counterLag)
+}
+
+// believe books a count, and lets the audit look back over the recent ones.
+func (m *Meter) believe(p point, gained units.Energy) {
+	m.record(p, gained)
+	// The counter covers whatever time the power readings missed.
+	m.moveAnchor(p, tally{at: p.at, energy: m.base.energy + gained, gap: max(m.base.gap, m.taken.gap)})
+	if fault := m.audit.fault(); fault != "" {
+		m.reject(p, fault)
+	}
+}
+
+// restartAt takes up a counter that was reset or has leapt. Power covers the time up to p.
+func (m *Meter) restartAt(p point) {
+	total := m.bridge(p)
+	if sinceZero, plausible := m.gain(point{at: m.anchor.at}, p); plausible && p.count < m.anchor.count {
+		total.energy = max(total.energy, m.base.energy+sinceZero)
+	}
+	m.patched = m.patched || p.integral > m.anchor.integral
+	m.moveAnchor(p, total)
+}
+
+// reject switches to power, and makes good what the counter left out while it was believed.
+func (m *Meter) reject(p point, reason string) {
+	m.patched = true
+	m.moveAnchor(p, m.bridge(p))
+	m.rejected = reason
+	for _, missed := range m.audit.shortfalls() {
+		m.base.energy += missed.Energy
+		m.taken.energy += missed.Energy
+		m.repairs = append(m.repairs, missed)
+	}
+	m.audit.recent = nil
+}
+
+// retry goes on by power, and takes a rejected counter back once it behaves. Its anchor moves with
+// every count, so a counter that catches up adds nothing twice.
+func (m *Meter) retry(p point, gained units.Energy, plausible bool) {
+	moving := plausible && !frozen(gained, p.at-m.anchor.at)
+	if moving && p.blind > m.anchor.blind {
+		m.rejected = "" // with no power readings, it is all there is
+		m.believe(p, gained)
+		return
+	}
+	m.record(p, gained)
+	m.patched = true
+	m.moveAnchor(p, m.bridge(p))
+	if !plausible {
+		m.audit.recent = nil
+	}
+	if moving && m.audit.recovered() {
+		m.rejected, m.audit.recent = "", nil
+	}
+}
+
+// record gives the audit the span from the anchor to p, if both sources cover it.
+func (m *Meter) record(p point, gained units.Energy) {
+	low, high := m.power.takeRange()
+	if p.blind > m.anchor.blind {
+		m.audit.recent = nil
+		return
+	}
+	m.audit.add(span{
+		from: m.anchor.at, to: p.at,
+		counted: gained, integrated: max(0, p.integral-m.anchor.integral),
+		low: low, high: high,
+	}, m.power.changedAt)
+}
+
+func (m *Meter) moveAnchor(p point, total tally) {
+	m.anchor, m.anchored, m.base, m.suspect = p, true, total, nil
+}

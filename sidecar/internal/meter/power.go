@@ -1,0 +1,64 @@
+package meter
+
+import (
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+const (
+	// powerReach is the longest time that is interpolated between power readings, or extrapolated
+	// from the last. Anything longer is a gap.
+	powerReach = 3 * time.Second
+	// stuckAfter is how long a power reading may stay the same to the milliwatt before it is doubted.
+	stuckAfter = time.Minute
+)
+
+// powerTrack integrates power readings.
+type powerTrack struct {
+	at        time.Duration // of the last reading
+	last      units.Power   // 0 before the first
+	changedAt time.Duration
+	integral  units.Energy  // through at
+	blind     time.Duration // the time, through at, that integral does not cover
+
+	low, high units.Power // the range of readings since takeRange
+}
+
+func (t *powerTrack) add(at time.Duration, power units.Power) {
+	if at < t.at {
+		return
+	}
+	switch {
+	case t.liveAt(at):
+		t.integral += (t.last + power).For(at-t.at) / 2
+	default:
+		t.blind += at - t.at
+	}
+	if power != t.last {
+		t.changedAt = at
+	}
+	if t.low == 0 {
+		t.low = power
+	}
+	t.at, t.last, t.low, t.high = at, power, min(t.low, power), max(t.high, power)
+}
+
+func (t *powerTrack) liveAt(now time.Duration) bool { return t.last > 0 && now-t.at <= powerReach }
+
+// through extends the track to a time at or after its last reading.
+func (t *powerTrack) through(now time.Duration) (integral units.Energy, blind time.Duration) {
+	ahead := max(0, now-t.at)
+	if t.liveAt(now) {
+		return t.integral + t.last.For(ahead), t.blind
+	}
+	return t.integral, t.blind + ahead
+}
+
+func (t *powerTrack) takeRange() (low, high units.Power) {
+	low, high = t.low, t.high
+	t.low, t.high = t.last, t.last
+	return low, high
+}
+
+func (t *powerTrack) unchangedFor() time.Duration { return t.at - t.changedAt }

@@ -1,0 +1,107 @@
+package meter
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+// Method names the source of a figure.
+type Method string
+
+// The sources.
+const (
+	Counter         Method = "counter"
+	IntegratedPower Method = "integrated power"
+	Unmeasured      Method = "none"
+)
+
+// notablePercent is the lasting difference between the sources that is worth an admin's attention.
+const notablePercent = 10
+
+// State is what a meter makes of its sensor just now.
+type State struct {
+	Method  Method
+	Power   units.Power // 0 if unknown
+	Warning string      // what is wrong with the sensor, if anything is
+}
+
+// State judges the sensor.
+func (m *Meter) State(now time.Duration) State {
+	state := State{Method: Unmeasured}
+	if m.power.liveAt(now) {
+		state = State{Method: IntegratedPower, Power: m.power.last}
+	}
+	if m.counting(now) {
+		state.Method = Counter
+	}
+
+	percent := m.audit.disagreement()
+	switch {
+	case state.Method == IntegratedPower && m.power.unchangedFor() >= stuckAfter:
+		state.Warning = "the power reading has not changed for over a minute, and there is no counter to check it against"
+	case m.rejected != "":
+		state.Warning = "the energy counter is not used: " + m.rejected
+	case state.Method == IntegratedPower && m.anchored:
+		state.Warning = "the energy counter has stopped answering"
+	case state.Method == Counter && m.audit.powerStuck():
+		state.Power, state.Warning = 0, "the power reading is stuck"
+	case state.Method == Counter && max(percent, -percent) >= notablePercent:
+		state.Warning = fmt.Sprintf("the energy counter differs from the power readings by %+d%%", percent)
+	}
+	return state
+}
+
+// Mark is where a meter had got to when it last handed out energy. Within one boot, another meter
+// can go on from it.
+type Mark struct {
+	At    time.Duration `json:"at"`
+	Power units.Power   `json:"power,omitempty"`
+	// Count is the last believed count, if the counter was in use, and Ahead the energy handed out
+	// beyond it.
+	Count *uint64      `json:"count,omitempty"`
+	Ahead units.Energy `json:"ahead,omitempty"`
+}
+
+// Mark returns the meter's mark.
+func (m *Meter) Mark() Mark {
+	mark := Mark{At: m.taken.at}
+	if m.power.liveAt(m.taken.at) {
+		mark.Power = m.power.last
+	}
+	if m.counting(m.taken.at) {
+		mark.Count, mark.Ahead = new(m.anchor.count), m.taken.energy-m.base.energy
+	}
+	return mark
+}
+
+// Resume starts a meter from another's mark. Its first count recovers what was used in between.
+func Resume(spec Spec, mark Mark) *Meter {
+	m := New(spec, mark.At)
+	m.power.last, m.power.changedAt = mark.Power, mark.At
+	if mark.Count != nil {
+		m.anchor.count, m.anchored, m.base.energy = *mark.Count, true, -mark.Ahead
+	}
+	return m
+}
+
+// Between is the energy used between two marks of one sensor, as far as they show it.
+func Between(spec Spec, from, to Mark) Usage {
+	total := Usage{From: from.At, To: to.At}
+	if to.At <= from.At {
+		return total
+	}
+	m := Resume(spec, from)
+	if from.Count != nil && to.Count != nil {
+		gained, plausible := m.gain(m.anchor, point{at: to.At, count: *to.Count, blind: to.At - from.At})
+		total.Energy = gained + to.Ahead - from.Ahead
+		if plausible && !frozen(total.Energy, to.At-from.At) {
+			return total
+		}
+	}
+	m.Observe(Reading{At: to.At, Power: to.Power})
+	total.Energy, total.Gap = m.power.through(to.At)
+	total.Integrated = total.Energy > 0
+	return total
+}

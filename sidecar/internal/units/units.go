@@ -1,0 +1,46 @@
+// Package units gives energy and power integer types of their own.
+package units
+
+import (
+	"math/bits"
+	"time"
+)
+
+// Energy is in microjoules. An int64 holds 2.5 GWh.
+type Energy int64
+
+// Power is in milliwatts.
+type Power int64
+
+// The units that people use.
+const (
+	Joule Energy = 1e6
+	Watt  Power  = 1e3
+)
+
+// Joules is for output only.
+func (e Energy) Joules() float64 { return float64(e) / float64(Joule) }
+
+// Watts is for output only.
+func (p Power) Watts() float64 { return float64(p) / float64(Watt) }
+
+// For is the energy used at this power in d.
+func (p Power) For(d time.Duration) Energy {
+	return Scale(Energy(p), int64(d), int64(time.Millisecond))
+}
+
+// Over is the mean power of this energy spread over d, or 0 for less than a millisecond.
+func (e Energy) Over(d time.Duration) Power {
+	if d < time.Millisecond {
+		return 0
+	}
+	return Scale(Power(e), int64(time.Millisecond), int64(d))
+}
+
+// Scale is amount × num / den, rounded down, with no overflow in the product. No argument may be
+// negative, and the result must fit.
+func Scale[T Energy | Power](amount T, num, den int64) T {
+	hi, lo := bits.Mul64(uint64(amount), uint64(num))
+	quotient, _ := bits.Div64(hi, lo, uint64(den))
+	return T(quotient)
+}

@@ -1,0 +1,129 @@
+// Package wire defines the messages between the Slurm plugin and the sidecar.
+//
+// A message is one line of JSON, and each Request gets one Reply. Every request carries the whole
+// step, so a sidecar that knows nothing can answer any of them.
+package wire
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+)
+
+// Version is the protocol that this build speaks. A running slurmstepd keeps its old plugin, so the
+// sidecar serves every version from 1 to this one. Adding a field needs no new version.
+const Version = 1
+
+// MaxMessageBytes caps a message in either direction.
+const MaxMessageBytes = 256 << 10
+
+// RunDir holds the sockets, and the files that the plugin keeps for itself.
+const RunDir = "/run/stepwatt"
+
+// Socket is where the sidecar listens for plugins.
+const Socket = RunDir + "/plugin.sock"
+
+// Op says what a request asks for.
+type Op string
+
+// The operations. Any of a step's operations registers it if the sidecar does not know it.
+const (
+	OpBegin  Op = "begin"  // register the step
+	OpLaunch Op = "launch" // Slurm's first read: the tasks are about to run, and the count starts here
+	OpRead   Op = "read"   // a later read, which may be the last
+	OpPower  Op = "power"  // watts alone, for the profile
+	OpEnd    Op = "end"    // the step is over
+	OpNode   Op = "node"   // slurmd asks about the whole node
+)
+
+// Request is a call from a plugin.
+type Request struct {
+	Version int           `json:"version"`
+	Op      Op            `json:"op"`
+	At      time.Duration `json:"at"` // when Slurm made the call, by Now
+	Step    *Step         `json:"step,omitempty"`
+	// Checkpoint is the last one that the plugin received. Only the sidecar reads it.
+	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
+}
+
+// Step is what slurmstepd knows about its step. Nothing in it is the user's to choose.
+type Step struct {
+	Began    time.Duration `json:"began"`     // by Now
+	NodeName string        `json:"node_name"` // slurmd's name for this node
+	ConfPath string        `json:"conf_path"` // the slurm.conf that slurmd uses
+	Title    string        `json:"title"`     // the process title, "slurmstepd: [12.0]"
+	Spank    *Spank        `json:"spank,omitempty"`
+	Probe    *Probe        `json:"probe,omitempty"`
+}
+
+// Spank is known only when the plugin is in plugstack.conf.
+type Spank struct {
+	JobID  uint32 `json:"job_id"`
+	StepID uint32 `json:"step_id"`
+	UID    uint32 `json:"uid"`
+	// GPUs is the one variable that Slurm sets or clears for this kind of step: GRES indexes, "0,2".
+	GPUs       string `json:"gpus"`
+	Shards     string `json:"shards,omitempty"`      // SLURM_SHARDS_ON_NODE
+	MPSPercent string `json:"mps_percent,omitempty"` // CUDA_MPS_ACTIVE_THREAD_PERCENTAGE
+	// Prolog holds variables from the job's prolog. It is nil if the prolog hook did not run.
+	Prolog map[string]string `json:"prolog"`
+}
+
+// Probe lists the GPU device files that slurmstepd's device cgroup lets it open.
+type Probe struct {
+	Allowed []string `json:"allowed"`
+}
+
+// Reply is the sidecar's answer, about the step or the node.
+type Reply struct {
+	Version        int             `json:"version"`
+	Error          string          `json:"error,omitempty"`
+	Microjoules    int64           `json:"microjoules"`
+	Milliwatts     *int64          `json:"milliwatts,omitempty"` // nil if unknown
+	MeanMilliwatts int64           `json:"mean_milliwatts"`
+	GPUs           []GPUPower      `json:"gpus,omitempty"`
+	Checkpoint     json.RawMessage `json:"checkpoint,omitempty"`
+}
+
+// GPUPower is what one of the step's GPUs draws.
+type GPUPower struct {
+	Index      int    `json:"index"`                // GRES index
+	Milliwatts *int64 `json:"milliwatts,omitempty"` // nil if unknown
+}
+
+// Write sends one message.
+func Write(w io.Writer, message any) error { return json.NewEncoder(w).Encode(message) }
+
+// ErrMalformed means that the peer sent something other than a message.
+var ErrMalformed = errors.New("malformed message")
+
+// Reader receives messages, and never holds more than MaxMessageBytes.
+type Reader struct{ lines *bufio.Scanner }
+
+// NewReader reads messages from r.
+func NewReader(r io.Reader) Reader {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(nil, MaxMessageBytes)
+	return Reader{lines}
+}
+
+// Read decodes the next message. It returns io.EOF once the peer has hung up.
+func (r Reader) Read(message any) error {
+	if r.lines.Scan() {
+		if err := json.Unmarshal(r.lines.Bytes(), message); err != nil {
+			return fmt.Errorf("%w: %w", ErrMalformed, err)
+		}
+		return nil
+	}
+	switch err := r.lines.Err(); {
+	case err == nil:
+		return io.EOF
+	case errors.Is(err, bufio.ErrTooLong):
+		return fmt.Errorf("%w: longer than %d bytes", ErrMalformed, MaxMessageBytes)
+	default:
+		return err
+	}
+}
