@@ -29,6 +29,8 @@ install_tree() {
 	cp /etc/hosts /etc/resolv.conf "$tree/etc/"
 	printf '#!/bin/sh\nexit 101\n' | install -m 755 /dev/stdin "$tree/usr/sbin/policy-rc.d"
 	echo force-unsafe-io >"$tree/etc/dpkg/dpkg.cfg.d/lab"
+	# Sid's index lapses within a week, and mirrors lag. Its signature is still checked.
+	[[ $suite == sid ]] && echo 'Acquire::Check-Valid-Until "false";' >"$tree/etc/apt/apt.conf.d/lab"
 	in_tree apt-get update
 	in_tree env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "${packages[@]}"
 	in_tree apt-get clean
