@@ -1,0 +1,123 @@
+package amd
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+// PCI ids, as sysfs spells them.
+const (
+	amdVendor = "0x1002"
+	mi300a    = "0x74a0"
+)
+
+var twoDiePackages = []string{"0x7408", "0x740c"} // MI250X and MI250
+
+// card is one PCI function that amdgpu drives.
+type card struct {
+	dir, pci string
+	parts    []gpu.Part
+}
+
+func (c card) attribute(name string) string { return readAttribute(filepath.Join(c.dir, name)) }
+
+// readAttribute returns "" for one that is missing or unreadable, as many are on any given model.
+func readAttribute(path string) string {
+	text, _ := os.ReadFile(path)
+	return strings.TrimSpace(string(text))
+}
+
+func glob(elements ...string) []string {
+	paths, _ := filepath.Glob(filepath.Join(elements...)) // fails only on a bad pattern
+	return paths
+}
+
+// hwmon reads the first of these attributes that has a value. They are in microwatts.
+func (c card) hwmon(names ...string) (units.Power, error) {
+	for _, name := range names {
+		for _, path := range glob(c.dir, "hwmon", "hwmon*", name) {
+			if microwatts, err := strconv.ParseInt(readAttribute(path), 10, 64); err == nil && microwatts > 0 {
+				return units.Power(microwatts / 1000), nil
+			}
+		}
+	}
+	return 0, gpu.ErrAbsent
+}
+
+// power is the current reading where there is one (MI300), or else the average (MI200 and older).
+func (c card) power() (units.Power, error) { return c.hwmon("power1_input", "power1_average") }
+
+// findCards lists the cards in PCI order, each with its partitions.
+func findCards(sysRoot string) []card {
+	var cards []card
+	for _, node := range glob(sysRoot, "class/drm/renderD*") {
+		dir, err := filepath.EvalSymlinks(filepath.Join(node, "device"))
+		c := card{dir: dir, pci: filepath.Base(dir)}
+		if err == nil && c.attribute("vendor") == amdVendor {
+			c.parts = []gpu.Part{partAt(sysRoot, filepath.Base(node))}
+			cards = append(cards, c)
+		}
+	}
+	slices.SortFunc(cards, func(a, b card) int { return strings.Compare(a.pci, b.pci) })
+	addPartitions(sysRoot, cards)
+	return cards
+}
+
+func partAt(sysRoot, renderNode string) gpu.Part {
+	part := gpu.Part{File: "/dev/dri/" + renderNode, Size: 1}
+	for _, path := range glob(sysRoot, "class/drm", renderNode, "device/drm/card*") {
+		part.Files = append(part.Files, "/dev/dri/"+filepath.Base(path))
+	}
+	return part
+}
+
+// addPartitions finds the render nodes that have no PCI function of their own. Only the compute
+// driver's topology says which socket they belong to.
+func addPartitions(sysRoot string, cards []card) {
+	for _, path := range glob(sysRoot, "class/kfd/kfd/topology/nodes/*/properties") {
+		properties := map[string]uint64{}
+		for line := range strings.Lines(readAttribute(path)) {
+			key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+			properties[key], _ = strconv.ParseUint(value, 10, 64)
+		}
+		minor := properties["drm_render_minor"]
+		part := partAt(sysRoot, fmt.Sprintf("renderD%d", minor))
+		if minor == 0 || slices.ContainsFunc(cards, func(c card) bool { return c.parts[0].File == part.File }) {
+			continue
+		}
+		socket := socketAddress(properties["domain"]<<32 | properties["location_id"])
+		if i := slices.IndexFunc(cards, func(c card) bool { return c.pci == socket }); i >= 0 {
+			cards[i].parts = append(cards[i].parts, part)
+		}
+	}
+}
+
+// socketAddress formats AMD's packed PCI id, less the partition number in bits 31:28 or 2:0.
+func socketAddress(id uint64) string {
+	return fmt.Sprintf("%04x:%02x:%02x.0", id>>32, id>>8&0xff, id>>3&0x1f)
+}
+
+// joinDies makes one card of the two dies of an MI250, which are neighbours on the bus. One reports
+// the whole package, and the other nothing.
+func joinDies(cards []card) []card {
+	isDie := func(c card) bool { return slices.Contains(twoDiePackages, c.attribute("device")) }
+	reports := func(c card) bool { _, err := c.power(); return err == nil }
+
+	var joined []card
+	for i := 0; i < len(cards); i++ {
+		c := cards[i]
+		if i+1 < len(cards) && isDie(c) && isDie(cards[i+1]) && !reports(cards[i+1]) {
+			i++
+			c.parts = slices.Concat(c.parts, cards[i].parts)
+		}
+		joined = append(joined, c)
+	}
+	return joined
+}

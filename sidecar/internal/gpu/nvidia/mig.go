@@ -1,0 +1,91 @@
+package nvidia
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+)
+
+var migFunctions = []string{
+	"nvmlDeviceGetMigMode", "nvmlDeviceGetMaxMigDeviceCount", "nvmlDeviceGetMigDeviceHandleByIndex",
+	"nvmlDeviceGetGpuInstanceId", "nvmlDeviceGetComputeInstanceId", "nvmlDeviceGetAttributes_v2", "nvmlDeviceGetName",
+}
+
+// migInstances lists the parts of a GPU that is in MIG mode.
+func (b *Backend) migInstances(device nvml.Device, minor int, whole gpu.Part) ([]gpu.Part, error) {
+	if !b.has(migFunctions...) {
+		return nil, nil
+	}
+	if mode, _, ret := device.GetMigMode(); ret != nvml.SUCCESS || mode != nvml.DEVICE_MIG_ENABLE {
+		return nil, nil
+	}
+	slots, ret := device.GetMaxMigDeviceCount()
+	if ret != nvml.SUCCESS {
+		return nil, fmt.Errorf("counting its MIG instances: %w", ret)
+	}
+	capabilities, err := b.capabilityFiles()
+	if err != nil {
+		return nil, err
+	}
+
+	var parts []gpu.Part
+	for slot := range slots {
+		instance, ret := device.GetMigDeviceHandleByIndex(slot)
+		if ret == nvml.ERROR_NOT_FOUND {
+			continue
+		} else if ret != nvml.SUCCESS {
+			return nil, fmt.Errorf("opening MIG instance %d: %w", slot, ret)
+		}
+		gi, giRet := instance.GetGpuInstanceId()
+		ci, ciRet := instance.GetComputeInstanceId()
+		attributes, attributesRet := instance.GetAttributes()
+		if ret := cmp.Or(giRet, ciRet, attributesRet); ret != nvml.SUCCESS {
+			return nil, fmt.Errorf("describing MIG instance %d: %w", slot, ret)
+		}
+		name, _ := instance.GetName()
+		family, _, _ := strings.Cut(whole.Model, "-")
+		parts = append(parts, gpu.Part{
+			File: whole.File,
+			// The GPU instance's file is left out: several compute instances can share it.
+			Files:    []string{capabilities[fmt.Sprintf("gpu%d/gi%d/ci%d/access", minor, gi, ci)]},
+			Instance: true,
+			Size:     max(1, int(attributes.ComputeInstanceSliceCount)),
+			Model:    family + " " + profile(name, attributes),
+			Order:    whole.Order,
+		})
+	}
+	return parts, nil
+}
+
+// profile is the instance's kind as nvidia-smi spells it, such as "3g.20gb".
+func profile(name string, a nvml.DeviceAttributes) string {
+	if _, named, found := strings.Cut(name, "MIG "); found {
+		return named
+	}
+	text := fmt.Sprintf("%dg.%dgb", a.GpuInstanceSliceCount, (a.MemorySizeMB+1023)/1024)
+	if a.ComputeInstanceSliceCount != a.GpuInstanceSliceCount {
+		text = fmt.Sprintf("%dc.%s", a.ComputeInstanceSliceCount, text)
+	}
+	return text
+}
+
+// capabilityFiles maps the driver's capability names to their device files.
+func (b *Backend) capabilityFiles() (map[string]string, error) {
+	table, err := os.ReadFile(filepath.Join(b.procRoot, "driver/nvidia-caps/mig-minors"))
+	if err != nil {
+		return nil, fmt.Errorf("finding its MIG device files: %w", err)
+	}
+	files := map[string]string{}
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.Fields(line); len(fields) == 2 {
+			files[fields[0]] = "/dev/nvidia-caps/nvidia-cap" + fields[1]
+		}
+	}
+	return files, nil
+}

@@ -1,0 +1,131 @@
+// Package nvidia reads NVIDIA GPUs through NVML.
+//
+// Calling a function that the library lacks ends the process, so every call is either in required
+// or behind Backend.has.
+package nvidia
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/NVIDIA/go-nvml/pkg/dl"
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+)
+
+const soname = "libnvidia-ml.so.1"
+
+var required = []string{
+	"nvmlInit_v2", "nvmlShutdown", "nvmlErrorString", "nvmlDeviceGetCount_v2",
+	"nvmlDeviceGetHandleByIndex_v2", "nvmlDeviceGetMinorNumber", "nvmlDeviceGetUUID",
+}
+
+// Backend finds NVIDIA GPUs. NVML's symbols are process-wide, so a process can have only one.
+type Backend struct {
+	path     string // "" for the dynamic loader's choice
+	procRoot string
+
+	library *dl.DynamicLibrary // never closed: the program's calls stay bound to it
+	nvml    nvml.Interface     // nil unless initialised
+}
+
+// New prepares a backend. The library is not touched until Discover.
+func New(libraryPath, procRoot string) *Backend {
+	return &Backend{path: libraryPath, procRoot: procRoot}
+}
+
+// Name implements gpu.Backend.
+func (*Backend) Name() string { return "nvidia" }
+
+// Discover implements gpu.Backend.
+func (b *Backend) Discover() ([]gpu.Sensor, error) {
+	if err := b.start(); err != nil {
+		return nil, err
+	}
+	count, ret := b.nvml.DeviceGetCount()
+	if ret != nvml.SUCCESS {
+		return nil, fmt.Errorf("counting GPUs: %w", asError(ret))
+	}
+	var sensors []gpu.Sensor
+	var failures []error
+	for index := range count {
+		s, err := b.open(index)
+		if err != nil {
+			failures = append(failures, fmt.Errorf("NVML device %d: %w", index, err))
+			continue
+		}
+		sensors = append(sensors, s)
+	}
+	return sensors, errors.Join(failures...)
+}
+
+// Release implements gpu.Backend.
+func (b *Backend) Release() error {
+	if b.nvml == nil {
+		return nil
+	}
+	if ret := b.nvml.Shutdown(); ret != nvml.SUCCESS {
+		return fmt.Errorf("shutting NVML down: %w", ret)
+	}
+	b.nvml = nil
+	return nil
+}
+
+func (b *Backend) start() error {
+	if b.nvml != nil {
+		return nil
+	}
+	path := cmp.Or(b.path, soname)
+	if b.library == nil {
+		library := dl.New(path, dl.RTLD_LAZY|dl.RTLD_GLOBAL)
+		if err := library.Open(); err != nil && b.path == "" {
+			return fmt.Errorf("%w: %w", gpu.ErrAbsent, err)
+		} else if err != nil {
+			return err
+		}
+		b.library = library
+	}
+	for _, name := range required {
+		if !b.has(name) {
+			return fmt.Errorf("%s has no %s", path, name)
+		}
+	}
+
+	api := nvml.New(nvml.WithLibraryPath(path))
+	switch ret := api.Init(); ret {
+	case nvml.SUCCESS:
+		b.nvml = api
+		return nil
+	case nvml.ERROR_DRIVER_NOT_LOADED:
+		return fmt.Errorf("%w: %w", gpu.ErrAbsent, ret)
+	case nvml.ERROR_LIB_RM_VERSION_MISMATCH:
+		return fmt.Errorf("%w; if the driver was upgraded, restart stepwatt to load its library", ret)
+	default:
+		return fmt.Errorf("starting NVML: %w", ret)
+	}
+}
+
+// has reports whether the library exports all of these functions.
+func (b *Backend) has(names ...string) bool {
+	for _, name := range names {
+		if b.library.Lookup(name) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+func asError(ret nvml.Return) error {
+	switch ret {
+	case nvml.SUCCESS:
+		return nil
+	case nvml.ERROR_NOT_SUPPORTED, nvml.ERROR_FUNCTION_NOT_FOUND:
+		return gpu.ErrAbsent
+	case nvml.ERROR_GPU_IS_LOST, nvml.ERROR_RESET_REQUIRED:
+		return fmt.Errorf("%w: %w", gpu.ErrLost, ret)
+	default:
+		return ret
+	}
+}

@@ -1,0 +1,141 @@
+package nvidia
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+// kiloCount is 1024 counts of a millijoule.
+const kiloCount = 1024 * units.Joule / 1000
+
+type sensor struct {
+	device nvml.Device
+	info   gpu.Info
+
+	hasFields, hasPower, hasCounter, hasActivity bool // what the library exports
+	activitySeen                                 uint64
+}
+
+func (b *Backend) open(index int) (*sensor, error) {
+	device, ret := b.nvml.DeviceGetHandleByIndex(index)
+	if ret != nvml.SUCCESS {
+		return nil, asError(ret)
+	}
+	minor, ret := device.GetMinorNumber()
+	if ret != nvml.SUCCESS {
+		return nil, fmt.Errorf("reading its minor number: %w", ret)
+	}
+	uuid, ret := device.GetUUID()
+	if ret != nvml.SUCCESS {
+		return nil, fmt.Errorf("reading its UUID: %w", ret)
+	}
+	s := &sensor{
+		device:      device,
+		info:        gpu.Info{ID: uuid, Vendor: b.Name(), Scope: gpu.ScopeGPU, KiloCount: kiloCount},
+		hasFields:   b.has("nvmlDeviceGetFieldValues"),
+		hasPower:    b.has("nvmlDeviceGetPowerUsage"),
+		hasCounter:  b.has("nvmlDeviceGetTotalEnergyConsumption"),
+		hasActivity: b.has("nvmlDeviceGetProcessUtilization"),
+	}
+	b.describe(s)
+
+	whole := gpu.Part{File: fmt.Sprintf("/dev/nvidia%d", minor), Size: 1, Model: s.info.Name, Order: index}
+	instances, err := b.migInstances(device, minor, whole)
+	if s.info.Parts = instances; len(instances) == 0 {
+		s.info.Parts = []gpu.Part{whole}
+	}
+	return s, err
+}
+
+// describe fills in what a GPU can be metered without.
+func (b *Backend) describe(s *sensor) {
+	if b.has("nvmlDeviceGetName") {
+		s.info.Name, _ = s.device.GetName()
+	}
+	if b.has("nvmlDeviceGetPciInfo_v3") {
+		if pci, ret := s.device.GetPciInfo(); ret == nvml.SUCCESS {
+			s.info.PCI = fmt.Sprintf("%04x:%02x:%02x.0", pci.Domain, pci.Bus, pci.Device)
+		}
+	}
+	if b.has("nvmlDeviceGetPowerManagementLimitConstraints") {
+		if _, highest, ret := s.device.GetPowerManagementLimitConstraints(); ret == nvml.SUCCESS {
+			s.info.Limit = units.Power(highest)
+		}
+	}
+	// Where there is a module reading, the counter covers the module, so power must too.
+	for _, field := range []uint32{nvml.FI_DEV_POWER_INSTANT, nvml.FI_DEV_POWER_AVERAGE} {
+		if power, err := s.field(field, nvml.POWER_SCOPE_MODULE); err == nil && power > 0 {
+			s.info.Scope = gpu.ScopeModule
+		}
+	}
+}
+
+func (s *sensor) Info() gpu.Info { return s.info }
+
+// Power prefers the latest reading to nvmlDeviceGetPowerUsage, which on most GPUs is a one-second mean.
+func (s *sensor) Power() (units.Power, error) {
+	if s.info.Scope == gpu.ScopeModule {
+		if power, err := s.field(nvml.FI_DEV_POWER_INSTANT, nvml.POWER_SCOPE_MODULE); err == nil {
+			return power, nil
+		}
+		return s.field(nvml.FI_DEV_POWER_AVERAGE, nvml.POWER_SCOPE_MODULE)
+	}
+	power, err := s.field(nvml.FI_DEV_POWER_INSTANT, nvml.POWER_SCOPE_GPU)
+	if (err == nil && power > 0) || !s.hasPower {
+		return power, err
+	}
+	milliwatts, ret := s.device.GetPowerUsage()
+	return units.Power(milliwatts), asError(ret)
+}
+
+func (s *sensor) field(id, scope uint32) (units.Power, error) {
+	if !s.hasFields {
+		return 0, gpu.ErrAbsent
+	}
+	values := []nvml.FieldValue{{FieldId: id, ScopeId: scope}}
+	if ret := s.device.GetFieldValues(values); ret != nvml.SUCCESS {
+		return 0, asError(ret)
+	}
+	if ret := nvml.Return(values[0].NvmlReturn); ret != nvml.SUCCESS {
+		return 0, asError(ret)
+	}
+	if nvml.ValueType(values[0].ValueType) != nvml.VALUE_TYPE_UNSIGNED_INT {
+		return 0, gpu.ErrAbsent
+	}
+	return units.Power(binary.NativeEndian.Uint32(values[0].Value[:])), nil
+}
+
+func (s *sensor) Count() (uint64, error) {
+	if !s.hasCounter {
+		return 0, gpu.ErrAbsent
+	}
+	count, ret := s.device.GetTotalEnergyConsumption()
+	return count, asError(ret)
+}
+
+func (s *sensor) Activity() ([]gpu.Process, error) {
+	if !s.hasActivity {
+		return nil, gpu.ErrAbsent
+	}
+	samples, ret := s.device.GetProcessUtilization(s.activitySeen)
+	if ret == nvml.ERROR_NOT_FOUND {
+		return nil, nil // nobody was busy
+	}
+	if ret != nvml.SUCCESS {
+		return nil, asError(ret)
+	}
+	var processes []gpu.Process
+	for _, sample := range samples {
+		// Drivers have listed dead processes with impossible percentages.
+		if sample.Pid != 0 && sample.SmUtil <= 100 {
+			s.activitySeen = max(s.activitySeen, sample.TimeStamp)
+			processes = append(processes, gpu.Process{PID: int(sample.Pid), Percent: int(sample.SmUtil)})
+		}
+	}
+	return processes, nil
+}
