@@ -72,6 +72,9 @@ type Spank struct {
 	Prolog map[string]string `json:"prolog"`
 }
 
+// ProbePatterns match the device files that a Probe tries.
+var ProbePatterns = []string{"/dev/nvidia[0-9]*", "/dev/nvidia-caps/*", "/dev/dri/*"}
+
 // Probe lists the GPU device files that slurmstepd's device cgroup lets it open.
 type Probe struct {
 	Allowed []string `json:"allowed"`

@@ -1,0 +1,183 @@
+package sampler
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
+)
+
+const (
+	retryAbsentEvery = 2 * time.Second  // looking for a driver that has not loaded
+	retryFailedEvery = 30 * time.Second // AMD's libraries write to stderr each time that they fail
+	releaseWait      = 3 * time.Second
+)
+
+// source is one vendor's backend. The sampler's lock guards its fields.
+type source struct {
+	backend gpu.Backend
+	busy    bool // a call on the backend is under way, and may never return
+	tried   bool
+	triedAt time.Duration
+	found   int
+	err     error
+}
+
+func (src *source) due(now time.Duration, again bool) bool {
+	switch {
+	case src.busy:
+		return false
+	case !src.tried:
+		return true
+	case again || errors.Is(src.err, gpu.ErrAbsent) || (src.err == nil && src.found == 0):
+		return now-src.triedAt >= retryAbsentEvery
+	default:
+		return src.err != nil && now-src.triedAt >= retryFailedEvery
+	}
+}
+
+// Discover looks for sensors where the last look found nothing or met an error, and with again set,
+// everywhere. It waits for the result no longer than it is told to; a slow library carries on behind.
+func (s *Sampler) Discover(again bool, wait time.Duration) {
+	var searches sync.WaitGroup
+	started := false
+	s.locked(func() {
+		for _, src := range s.sources {
+			if !s.paused && src.due(s.now(), again) {
+				src.busy, started = true, true
+				searches.Go(func() { s.search(src) })
+			}
+		}
+	})
+	if started && wait > 0 {
+		within(wait, func() bool { searches.Wait(); return true })
+	}
+}
+
+func (s *Sampler) search(src *source) {
+	devices, err := src.backend.Discover()
+
+	s.mu.Lock()
+	if err != nil && !errors.Is(err, gpu.ErrAbsent) && fmt.Sprint(err) != fmt.Sprint(src.err) {
+		s.log.Warn("GPU discovery", zap.String("vendor", src.backend.Name()), zap.Error(err))
+	}
+	var ids []string
+	if !s.paused {
+		for _, device := range devices {
+			s.adopt(device)
+			ids = append(ids, device.Info().ID)
+		}
+	}
+	src.busy, src.tried, src.triedAt, src.found, src.err = false, true, s.now(), len(devices), err
+	s.mu.Unlock()
+	s.Refresh(ids)
+}
+
+// adopt keeps a known sensor's meter, so that its counter covers any time that it was away.
+func (s *Sampler) adopt(device gpu.Sensor) {
+	info := device.Info()
+	x := s.find(info.ID)
+	if x == nil {
+		x = &sensor{meter: meter.New(SpecOf(info), s.now()), logged: Healthy}
+		if mark, ok := s.marks[info.ID]; ok {
+			x.meter = meter.Resume(SpecOf(info), mark)
+		}
+		s.sensors = append(s.sensors, x)
+		s.log.Info("found a GPU", zap.String("id", info.ID), zap.String("name", info.Name), zap.String("file", info.Parts[0].File))
+	}
+	x.device, x.info = device, info
+	s.version++
+}
+
+// SpecOf describes a sensor to its meter. GPUs overshoot their power limit in bursts.
+func SpecOf(info gpu.Info) meter.Spec {
+	spec := meter.Spec{KiloCount: info.KiloCount, Ceiling: defaultCeiling}
+	if info.Limit > 0 && info.Scope == gpu.ScopeGPU {
+		spec.Ceiling = 3 * info.Limit
+	}
+	return spec
+}
+
+func (s *Sampler) find(id string) *sensor {
+	if i := slices.IndexFunc(s.sensors, func(x *sensor) bool { return x.info.ID == id }); i >= 0 {
+		return s.sensors[i]
+	}
+	return nil
+}
+
+// Pause stops all reads and lets go of the vendor libraries. It names any that it cannot release, and
+// may then be called again.
+func (s *Sampler) Pause() error {
+	s.locked(func() {
+		s.paused = true
+		for _, x := range s.sensors {
+			x.device = nil
+		}
+	})
+	var failures []error
+	for _, src := range s.sources {
+		if err := s.release(src); err != nil {
+			failures = append(failures, fmt.Errorf("the %s library is still held: %w", src.backend.Name(), err))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+var errStuck = errors.New("a call into it has not returned")
+
+func (s *Sampler) release(src *source) error {
+	for expiry := time.Now().Add(releaseWait); !s.claim(src); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(expiry) {
+			return errStuck
+		}
+	}
+	err := errStuck
+	if result, finished := within(releaseWait, func() error {
+		defer s.locked(func() { src.busy, src.tried = false, false })
+		return src.backend.Release()
+	}); finished {
+		err = result
+	}
+	return err
+}
+
+// claim takes the source for a call of our own, if nothing else is inside its library.
+func (s *Sampler) claim(src *source) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	inUse := func(x *sensor) bool { return x.calling && x.info.Vendor == src.backend.Name() }
+	if src.busy || slices.ContainsFunc(s.sensors, inUse) {
+		return false
+	}
+	src.busy = true
+	return true
+}
+
+// Resume ends a pause, and finds the devices anew.
+func (s *Sampler) Resume(wait time.Duration) {
+	s.locked(func() {
+		s.paused = false
+		for _, src := range s.sources {
+			src.tried = false
+		}
+	})
+	s.Discover(true, wait)
+}
+
+// within runs f, and stops waiting for it at the limit.
+func within[T any](limit time.Duration, f func() T) (result T, finished bool) {
+	done := make(chan T, 1)
+	go func() { done <- f() }()
+	select {
+	case result = <-done:
+		return result, true
+	case <-time.After(limit):
+		return result, false
+	}
+}

@@ -1,0 +1,139 @@
+package sampler
+
+import (
+	"cmp"
+	"errors"
+
+	"go.uber.org/zap"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
+)
+
+// Health sums up a sensor in a word.
+type Health string
+
+// The healths.
+const (
+	Healthy  Health = "ok"
+	Degraded Health = "degraded" // metered, but something is wrong
+	Stale    Health = "stale"    // no fresh readings
+	Lost     Health = "lost"     // off the bus, or gone since the last discovery
+	Paused   Health = "paused"
+)
+
+// Report is the state of one sensor.
+type Report struct {
+	gpu.Info
+	meter.State
+	Health  Health
+	Present bool // found by the last discovery
+	Mark    meter.Mark
+}
+
+// Reports describes every sensor seen so far.
+func (s *Sampler) Reports() []Report {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	reports := make([]Report, len(s.sensors))
+	for i, x := range s.sensors {
+		reports[i] = s.report(x)
+	}
+	return reports
+}
+
+func (s *Sampler) report(x *sensor) Report {
+	r := Report{Info: x.info, State: x.meter.State(s.now()), Health: Healthy, Present: x.device != nil, Mark: x.meter.Mark()}
+	unmeasured := func(health Health, why string) { r.Health, r.State = health, meter.State{Method: meter.Unmeasured, Warning: why} }
+	failure := cmp.Or(fault(x.powerErr), fault(x.countErr))
+	switch {
+	case s.paused:
+		unmeasured(Paused, "")
+	case x.device == nil:
+		unmeasured(Lost, "it was not found again after the pause")
+	case s.pool.Hung(&x.lane):
+		unmeasured(Stale, "a call into the vendor's library has not returned")
+	case errors.Is(failure, gpu.ErrLost):
+		unmeasured(Lost, failure.Error())
+	case r.Method == meter.Unmeasured && failure != nil:
+		unmeasured(Stale, failure.Error())
+	case r.Method == meter.Unmeasured:
+		unmeasured(Stale, cmp.Or(r.Warning, "it gives neither power nor energy"))
+	case r.Method == meter.IntegratedPower && fault(x.countErr) != nil:
+		r.Health, r.Warning = Degraded, "the energy counter cannot be read: "+x.countErr.Error()
+	case r.Warning != "":
+		r.Health = Degraded
+	}
+	return r
+}
+
+// fault is nil for a reading that the GPU simply does not have.
+func fault(err error) error {
+	if errors.Is(err, gpu.ErrAbsent) {
+		return nil
+	}
+	return err
+}
+
+// Library is the state of one vendor's backend.
+type Library struct {
+	Vendor  string
+	Sensors int
+	Problem string // "" if all is well, or if the node has no such GPUs
+}
+
+// Libraries describes the backends.
+func (s *Sampler) Libraries() (libraries []Library, paused bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, src := range s.sources {
+		library := Library{Vendor: src.backend.Name(), Sensors: src.found}
+		if err := fault(src.err); err != nil {
+			library.Problem = err.Error()
+		} else if src.busy && !src.tried {
+			library.Problem = "still starting"
+		}
+		libraries = append(libraries, library)
+	}
+	return libraries, s.paused
+}
+
+// Version changes whenever the sensors or their parts may have.
+func (s *Sampler) Version() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.version
+}
+
+// Harvest is what one sensor has yielded since it was last asked.
+type Harvest struct {
+	Sensor string
+	Usages []meter.Usage
+	// Processes is nil unless they have been listed anew.
+	Processes []gpu.Process
+}
+
+// Settle hands out every sensor's final energy, and logs changes of health.
+func (s *Sampler) Settle() []Harvest {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	harvests := make([]Harvest, len(s.sensors))
+	for i, x := range s.sensors {
+		harvests[i], x.processes = Harvest{x.info.ID, x.meter.Settle(), x.processes}, nil
+		if r := s.report(x); r.Health != x.logged && x.countAt > 0 && (!x.calling || s.pool.Hung(&x.lane)) {
+			x.logged = r.Health
+			s.log.Warn("GPU health changed", zap.String("id", r.ID), zap.String("health", string(r.Health)), zap.String("cause", r.Warning))
+		}
+	}
+	return harvests
+}
+
+// Cut hands out a sensor's energy up to this instant.
+func (s *Sampler) Cut(id string) []meter.Usage {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if x := s.find(id); x != nil {
+		return x.meter.Cut(s.now())
+	}
+	return nil
+}

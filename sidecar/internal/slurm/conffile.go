@@ -1,0 +1,119 @@
+package slurm
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+)
+
+const maxIncludeDepth = 16
+
+// line is one logical line of a Slurm configuration file.
+type line struct {
+	where  string            // "file:number"
+	first  string            // its first key, which says what kind of line it is
+	values map[string]string // by lower-case key
+}
+
+// confReader reads the files of one configuration directory.
+type confReader struct {
+	dir     string
+	cluster string
+	// stamps has the modification time of each file read, and the zero time for each that was missing.
+	stamps map[string]time.Time
+}
+
+var (
+	comment  = regexp.MustCompile(`(^|[^\\])#.*`)
+	include  = regexp.MustCompile(`(?i)^\s*include\s+(\S+)`)
+	keyValue = regexp.MustCompile(`([\w.]+)\s*=\s*(?:"([^"]*)"|(\S*))`)
+)
+
+func modified(path string) time.Time {
+	info, err := os.Stat(path)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+// readOptional reads a file that a site need not have.
+func (r *confReader) readOptional(name string) ([]line, error) {
+	path := filepath.Join(r.dir, name)
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		r.stamps[path] = time.Time{}
+		return nil, nil
+	}
+	return r.read(path, 0)
+}
+
+func (r *confReader) read(path string, depth int) ([]line, error) {
+	if depth > maxIncludeDepth {
+		return nil, fmt.Errorf("includes are nested more than %d deep", maxIncludeDepth)
+	}
+	r.stamps[path] = modified(path)
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+
+	var lines []line
+	var logical strings.Builder
+	for i, physical := range strings.Split(string(content)+"\n", "\n") {
+		physical, continued := strings.CutSuffix(strings.TrimRight(comment.ReplaceAllString(physical, "$1"), " \t\r"), `\`)
+		if logical.WriteString(physical); continued {
+			continue
+		}
+		text, where := logical.String(), fmt.Sprintf("%s:%d", path, i+1)
+		logical.Reset()
+
+		if match := include.FindStringSubmatch(text); match != nil {
+			included, err := r.read(r.includedPath(match[1]), depth+1)
+			if err != nil && depth == 0 {
+				return nil, fmt.Errorf("%s: %w", where, err)
+			} else if err != nil {
+				return nil, err
+			}
+			lines = append(lines, included...)
+		} else if l := parseLine(where, text); l.first != "" {
+			if name := l.values["clustername"]; name != "" {
+				r.cluster = strings.ToLower(name)
+			}
+			lines = append(lines, l)
+		}
+	}
+	return lines, nil
+}
+
+func (r *confReader) includedPath(name string) string {
+	if name = strings.ReplaceAll(name, "%c", r.cluster); filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(r.dir, name)
+}
+
+func parseLine(where, text string) line {
+	l := line{where: where, values: map[string]string{}}
+	for _, match := range keyValue.FindAllStringSubmatch(text, -1) {
+		key := strings.ToLower(match[1])
+		if l.values[key] = match[2] + match[3]; l.first == "" {
+			l.first = key
+		}
+	}
+	return l
+}
+
+// setting is the last value that the lines give a key, in lower case.
+func setting(lines []line, key string) (value string) {
+	for _, l := range lines {
+		if v, ok := l.values[key]; ok {
+			value = v
+		}
+	}
+	return strings.ToLower(value)
+}

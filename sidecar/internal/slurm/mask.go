@@ -1,0 +1,101 @@
+package slurm
+
+import (
+	"cmp"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+// Mask is the GPUs that a step and its job hold on this node, by GRES index.
+type Mask struct {
+	Step, Job []int
+	// StepKnown and JobKnown are false if nothing trustworthy says which those are.
+	StepKnown, JobKnown bool
+	// Share is how many shards or percent of MPS the step has, or 0.
+	Share int
+}
+
+// Mask works out what a step holds from what the kernel, the job's prolog and slurmstepd say, in
+// that order of trust.
+func (c *NodeConf) Mask(id StepID, step *wire.Step, devices []Device) Mask {
+	var mask Mask
+	probed, hasProbe := c.probed(step.Probe, devices)
+	if spank := step.Spank; spank != nil {
+		mask = Mask{Step: parseIndexes(spank.GPUs, devices), StepKnown: id.Step != Extern, Share: c.share(spank)}
+		mask.Job, mask.JobKnown = parseIndexes(spank.Prolog["SLURM_JOB_GPUS"], devices), spank.Prolog != nil
+	}
+
+	if !id.Step.Numbered() {
+		if hasProbe {
+			mask.Job, mask.JobKnown = probed, true
+		} else if !mask.JobKnown && mask.StepKnown {
+			mask.Job, mask.JobKnown = mask.Step, true
+		}
+		mask.Step, mask.StepKnown = mask.Job, mask.JobKnown
+		return mask
+	}
+
+	if mask.JobKnown {
+		mask.Step = slices.DeleteFunc(mask.Step, func(index int) bool { return !slices.Contains(mask.Job, index) })
+	}
+	// A numbered step's probe shows its own GPUs on cgroup v1 and its job's on v2. If Slurm's indexes
+	// lie outside it, our reading of gres.conf is not slurmd's, and only the kernel can be believed.
+	outside := slices.ContainsFunc(mask.Step, func(index int) bool { return !slices.Contains(probed, index) })
+	if hasProbe && (!mask.StepKnown || outside) {
+		mask = Mask{Step: probed, StepKnown: true, Share: mask.Share}
+	}
+	return mask
+}
+
+// probed lists the devices that the step's device cgroup lets it open.
+func (c *NodeConf) probed(probe *wire.Probe, devices []Device) (indexes []int, ok bool) {
+	if probe == nil || !c.Constrained {
+		return nil, false
+	}
+	for index, device := range devices {
+		tried := slices.DeleteFunc(slices.Clone(device), func(file string) bool { return !isProbed(file) })
+		denied := slices.ContainsFunc(tried, func(file string) bool { return !slices.Contains(probe.Allowed, file) })
+		if len(tried) > 0 && !denied {
+			indexes = append(indexes, index)
+		}
+	}
+	return indexes, true
+}
+
+func isProbed(file string) bool {
+	return slices.ContainsFunc(wire.ProbePatterns, func(pattern string) bool {
+		matched, _ := filepath.Match(pattern, file)
+		return matched
+	})
+}
+
+// share reads only a variable that Slurm itself sets or clears on this node.
+func (c *NodeConf) share(spank *wire.Spank) int {
+	var text string
+	if c.shards {
+		text = spank.Shards
+	} else if c.mps {
+		text = cmp.Or(spank.MPSPercent, spank.Prolog["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"])
+	}
+	share, err := strconv.ParseUint(text, 10, 16)
+	if err != nil {
+		return 0
+	}
+	return int(share)
+}
+
+// parseIndexes reads "0,2". An index with no device stays in as len(devices), so that it is noticed.
+func parseIndexes(list string, devices []Device) []int {
+	var indexes []int
+	for item := range strings.SplitSeq(list, ",") {
+		if index, err := strconv.ParseUint(item, 10, 31); err == nil {
+			indexes = append(indexes, min(int(index), len(devices)))
+		}
+	}
+	slices.Sort(indexes)
+	return slices.Compact(indexes)
+}

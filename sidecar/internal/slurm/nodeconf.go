@@ -1,0 +1,180 @@
+package slurm
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// NodeConf is what Slurm's configuration says about one node's GPUs.
+type NodeConf struct {
+	// Constrained is true if the kernel keeps each job to its own devices.
+	Constrained bool
+
+	quotas     []quota  // slurm.conf's GPUs
+	records    []record // gres.conf's GPUs, one each
+	autoDetect string   // "" if off
+	shards     bool
+	mps        bool
+	stamps     map[string]time.Time
+}
+
+// quota is one item of a node's Gres, such as gpu:a100:4.
+type quota struct {
+	model string // "" for any
+	count int
+}
+
+// record is one GPU in gres.conf.
+type record struct {
+	model string
+	files []string // none if AutoDetect is to find them
+}
+
+// LoadNodeConf reads slurm.conf, and the gres.conf and cgroup.conf beside it.
+func LoadNodeConf(slurmConf, node string) (*NodeConf, error) {
+	reader := confReader{dir: filepath.Dir(slurmConf), stamps: map[string]time.Time{}}
+	main, err := reader.read(slurmConf, 0)
+	if err != nil {
+		return nil, err
+	}
+	cgroup, err := reader.readOptional("cgroup.conf")
+	if err != nil {
+		return nil, err
+	}
+	gres, err := reader.readOptional("gres.conf")
+	if err != nil {
+		return nil, err
+	}
+
+	conf := &NodeConf{
+		Constrained: strings.Contains(setting(main, "taskplugin"), "cgroup") &&
+			slices.Contains([]string{"yes", "true", "up", "1"}, setting(cgroup, "constraindevices")) &&
+			setting(cgroup, "cgroupplugin") != "disabled",
+		stamps: reader.stamps,
+	}
+	if err := conf.addGres(gres, node); err != nil {
+		return nil, err
+	}
+	return conf, conf.addQuotas(main, node)
+}
+
+// Stale reports whether any of the files has changed since it was read.
+func (c *NodeConf) Stale() bool {
+	for path, stamp := range c.stamps {
+		if !modified(path).Equal(stamp) {
+			return true
+		}
+	}
+	return false
+}
+
+func (l line) namesNode(node string) (bool, error) {
+	names, err := expand(l.values["nodename"])
+	if err != nil {
+		return false, fmt.Errorf("%s: NodeName: %w", l.where, err)
+	}
+	return slices.Contains(names, node), nil
+}
+
+func (c *NodeConf) addQuotas(main []line, node string) error {
+	var byDefault string
+	for _, l := range main {
+		if l.first != "nodename" {
+			continue
+		}
+		gres, given := l.values["gres"]
+		if !given {
+			gres = byDefault
+		}
+		if strings.EqualFold(l.values["nodename"], "default") {
+			byDefault = gres
+		} else if ours, err := l.namesNode(node); err != nil {
+			return err
+		} else if ours {
+			c.parseNodeGres(strings.ToLower(gres))
+			return nil
+		}
+	}
+	c.quotas = []quota{{count: math.MaxInt}} // a dynamic node has no line, and offers what it has
+	return nil
+}
+
+// parseNodeGres reads items of the form name[:type][:no_consume][:count].
+func (c *NodeConf) parseNodeGres(gres string) {
+	for item := range strings.SplitSeq(gres, ",") {
+		fields := slices.DeleteFunc(strings.Split(item, ":"), func(f string) bool { return f == "no_consume" })
+		if len(fields) == 0 {
+			continue
+		}
+		c.noteSharing(fields[0])
+		q := quota{count: 1}
+		if count, err := strconv.Atoi(fields[len(fields)-1]); err == nil && len(fields) > 1 {
+			q.count, fields = count, fields[:len(fields)-1]
+		}
+		if len(fields) > 1 {
+			q.model = fields[1]
+		}
+		if fields[0] == "gpu" {
+			c.quotas = append(c.quotas, q)
+		}
+	}
+}
+
+func (c *NodeConf) noteSharing(gresName string) {
+	c.shards, c.mps = c.shards || gresName == "shard", c.mps || gresName == "mps"
+}
+
+func (c *NodeConf) addGres(gres []line, node string) error {
+	var global, local string
+	for _, l := range gres {
+		if _, forSome := l.values["nodename"]; !forSome {
+			global = cmp.Or(l.values["autodetect"], global)
+		} else if ours, err := l.namesNode(node); err != nil {
+			return err
+		} else if ours {
+			local = cmp.Or(l.values["autodetect"], local)
+		} else {
+			continue
+		}
+
+		name := strings.ToLower(l.values["name"])
+		if c.noteSharing(name); name == "gpu" {
+			if err := c.addRecords(l); err != nil {
+				return fmt.Errorf("%s: %w", l.where, err)
+			}
+		}
+	}
+	if c.autoDetect = strings.ToLower(cmp.Or(local, global)); c.autoDetect == "off" {
+		c.autoDetect = ""
+	}
+	return nil
+}
+
+func (c *NodeConf) addRecords(l line) error {
+	model, together := strings.ToLower(l.values["type"]), l.values["multiplefiles"]
+	files, err := expand(cmp.Or(together, l.values["file"], l.values["files"]))
+	if err != nil {
+		return err
+	}
+	switch {
+	case together != "":
+		c.records = append(c.records, record{model, files})
+	case len(files) > 0:
+		for _, file := range files {
+			c.records = append(c.records, record{model, []string{file}})
+		}
+	default:
+		count, err := strconv.ParseUint(cmp.Or(l.values["count"], "1"), 10, 16)
+		if err != nil {
+			return fmt.Errorf("bad GPU Count %q", l.values["count"])
+		}
+		c.records = append(c.records, slices.Repeat([]record{{model: model}}, int(count))...)
+	}
+	return nil
+}
