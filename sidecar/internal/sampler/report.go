@@ -44,7 +44,9 @@ func (s *Sampler) Reports() []Report {
 
 func (s *Sampler) report(x *sensor) Report {
 	r := Report{Info: x.info, State: x.meter.State(s.now()), Health: Healthy, Present: x.device != nil, Mark: x.meter.Mark()}
-	unmeasured := func(health Health, why string) { r.Health, r.State = health, meter.State{Method: meter.Unmeasured, Warning: why} }
+	unmeasured := func(health Health, why string) {
+		r.Health, r.State = health, meter.State{Method: meter.Unmeasured, Warning: why}
+	}
 	failure := cmp.Or(fault(x.powerErr), fault(x.countErr))
 	switch {
 	case s.paused:

@@ -178,3 +178,8 @@ func (c *NodeConf) addRecords(l line) error {
 	}
 	return nil
 }
+
+// HasGPUs reports whether Slurm offers any GPU on the node.
+func (c *NodeConf) HasGPUs() bool {
+	return len(c.quotas) > 0 && (len(c.records) > 0 || c.autoDetect != "")
+}

@@ -1,0 +1,175 @@
+// Package ledger gives each sensor's joules to the jobs and steps that hold it. It does no I/O.
+//
+// Times are since boot. The exported fields, as JSON, are the stored form of a ledger.
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+// Ledger is one node's accounts. It is not safe for concurrent use.
+type Ledger struct {
+	// Booted is the wall-clock time of the boot, which dates the records.
+	Booted   time.Time           `json:"booted"`
+	Accounts map[string]*Account `json:"accounts"` // by sensor
+	Jobs     []*Job              `json:"jobs"`
+}
+
+// Account is where one sensor's joules went: Total equals Jobs plus Unallocated.
+type Account struct {
+	Total       units.Energy `json:"total"`
+	Jobs        units.Energy `json:"jobs"`
+	Unallocated units.Energy `json:"unallocated"`
+	// Carried is the part of Total that resumed jobs had used before this ledger measured it.
+	Carried units.Energy `json:"carried,omitempty"`
+
+	activity map[*Job]int
+}
+
+// JobInfo identifies one run of a job on one node.
+type JobInfo struct {
+	Node      string  `json:"node"`
+	ID        uint32  `json:"job"`
+	Restarts  int     `json:"restarts"`
+	UID       *uint32 `json:"uid"` // nil without the SPANK hooks
+	Partition string  `json:"partition,omitempty"`
+	Account   string  `json:"account,omitempty"`
+}
+
+// Job is open for as long as it has a step on the node.
+type Job struct {
+	JobInfo
+	Holder
+	// Partial is set while the job's GPUs are known only as the union of its steps'.
+	Partial     bool    `json:"partial,omitempty"`
+	Share       int     `json:"share,omitempty"` // shards, or percent of MPS
+	Steps       []*Step `json:"steps"`
+	ExternEnded bool    `json:"extern_ended,omitempty"`
+}
+
+// Step is a running step.
+type Step struct {
+	Holder
+	ID       slurm.Step  `json:"step"`
+	Stepd    slurm.Stepd `json:"stepd"`
+	Launched bool        `json:"launched,omitempty"`
+
+	job *Job
+}
+
+// New returns an empty ledger.
+func New() *Ledger { return &Ledger{Accounts: map[string]*Account{}} }
+
+// Relink makes a ledger that was decoded from JSON ready for use.
+func (l *Ledger) Relink() {
+	for _, job := range l.Jobs {
+		for _, step := range job.Steps {
+			step.job = job
+		}
+	}
+}
+
+// Job is the job that the step belongs to.
+func (s *Step) Job() *Job { return s.job }
+
+// Billed is what Slurm is told for the step. The extern step stands for its job.
+func (s *Step) Billed() *Holder {
+	if s.ID == slurm.Extern {
+		return &s.job.Holder
+	}
+	return &s.Holder
+}
+
+// Steps lists the running steps.
+func (l *Ledger) Steps() []*Step {
+	var steps []*Step
+	for _, job := range l.Jobs {
+		steps = append(steps, job.Steps...)
+	}
+	return steps
+}
+
+// Find returns the step that this slurmstepd runs, or nil.
+func (l *Ledger) Find(stepd slurm.Stepd) *Step {
+	for _, job := range l.Jobs {
+		if i := slices.IndexFunc(job.Steps, func(s *Step) bool { return s.Stepd == stepd }); i >= 0 {
+			return job.Steps[i]
+		}
+	}
+	return nil
+}
+
+// Open starts a step, which holds nothing yet. A job's earlier run is a different job.
+func (l *Ledger) Open(info JobInfo, id slurm.Step, stepd slurm.Stepd, began time.Duration) *Step {
+	i := slices.IndexFunc(l.Jobs, func(j *Job) bool { return j.Node == info.Node && j.ID == info.ID && j.Restarts == info.Restarts })
+	if i < 0 {
+		i, l.Jobs = len(l.Jobs), append(l.Jobs, &Job{JobInfo: info, Holder: newHolder(began), Partial: true})
+	}
+	job := l.Jobs[i]
+	step := &Step{Holder: newHolder(began), ID: id, Stepd: stepd, job: job}
+	job.Steps = append(job.Steps, step)
+	return step
+}
+
+// Claim is what a step and its job hold.
+type Claim struct {
+	Step, Job Holdings
+	JobKnown  bool // if not, Job is ignored
+	Share     int
+}
+
+// Hold sets what the step and its job hold from now on. Those sensors must be booked up to now.
+func (s *Step) Hold(claim Claim, now time.Duration) {
+	s.hold(claim.Step, now)
+	job := s.job
+	job.Share = max(job.Share, claim.Share)
+	switch {
+	// A numbered step knows no more about the job than the job's own steps do.
+	case claim.JobKnown && (job.Partial || !s.ID.Numbered()):
+		job.Partial = false
+		job.hold(claim.Job, now)
+	case job.Partial:
+		job.Unmetered = max(job.Unmetered, claim.Step.Unmetered)
+	}
+	job.add(claim.Step, now)
+}
+
+// Launch starts the step's count afresh, as its tasks are about to run. The job keeps what was used.
+func (s *Step) Launch(now time.Duration) {
+	s.Launched, s.Began, s.ReadAt = true, now, now
+	for _, tab := range s.Tabs {
+		tab.Since, tab.Figure, tab.Read = now, Figure{}, Figure{}
+	}
+}
+
+// Read notes that Slurm has been told the step's figures. What it was told last is the record.
+func (s *Step) Read(now time.Duration) {
+	s.read(now)
+	if !s.job.ExternEnded {
+		s.job.read(now)
+	}
+}
+
+// Raise brings a resumed step's and job's figures for a sensor up to what they are known to have used.
+// The joules come out of the unallocated ones, as far as this ledger has measured them.
+func (l *Ledger) Raise(s *Step, sensor string, step, job Figure) {
+	s.raise(sensor, step)
+	credit := s.job.raise(sensor, job)
+	account := l.account(sensor)
+	carried := max(0, credit-account.Unallocated)
+	account.Total += carried
+	account.Carried += carried
+	account.Jobs += credit
+	account.Unallocated -= credit - carried
+}
+
+func (l *Ledger) account(sensor string) *Account {
+	if l.Accounts[sensor] == nil {
+		l.Accounts[sensor] = &Account{}
+	}
+	return l.Accounts[sensor]
+}

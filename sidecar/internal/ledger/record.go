@@ -1,0 +1,92 @@
+package ledger
+
+import (
+	"slices"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+)
+
+// Record is what a finished step or job used on this node.
+type Record struct {
+	JobInfo
+	Step    *slurm.Step `json:"step"` // nil in a job's own record
+	Start   time.Time   `json:"start"`
+	End     time.Time   `json:"end"`
+	Sensors []Use       `json:"sensors"`
+	// Unmetered counts the GPUs that had no sensor, and are in no figure.
+	Unmetered int  `json:"unmetered,omitempty"`
+	Partial   bool `json:"partial,omitempty"`
+	// Interrupted means that the end was not seen: the record stops at the last time that the step was.
+	Interrupted bool `json:"interrupted,omitempty"`
+}
+
+// Use is one sensor's line in a record.
+type Use struct {
+	Sensor string    `json:"sensor"`
+	Parts  []Holding `json:"parts"`
+	Figure
+}
+
+// Close ends a step at Slurm's last read, and with the last step, its job.
+func (l *Ledger) Close(s *Step) []Record { return l.close(s, false) }
+
+// Abandon ends a step whose slurmstepd went without a word, with all that was booked to it.
+func (l *Ledger) Abandon(s *Step) []Record {
+	last := s.ReadAt
+	for _, tab := range s.Billed().Tabs {
+		last = max(last, tab.Through)
+	}
+	s.Read(last)
+	return l.close(s, true)
+}
+
+func (l *Ledger) close(s *Step, interrupted bool) []Record {
+	job := s.job
+	job.Steps = slices.DeleteFunc(job.Steps, func(other *Step) bool { return other == s })
+	job.ExternEnded = job.ExternEnded || s.ID == slurm.Extern
+
+	record := l.stepRecord(s, interrupted)
+	if len(job.Steps) > 0 {
+		return []Record{record}
+	}
+
+	l.Jobs = slices.DeleteFunc(l.Jobs, func(other *Job) bool { return other == job })
+	for sensor, tab := range job.Tabs {
+		account, unread := l.account(sensor), tab.Figure.Energy-tab.Read.Energy
+		account.Jobs -= unread
+		account.Unallocated += unread
+	}
+	return []Record{record, l.record(job, &job.Holder, interrupted)}
+}
+
+// Running is the record that the step would have if it ended now.
+func (l *Ledger) Running(s *Step, now time.Duration) Record {
+	record := l.stepRecord(s, false)
+	record.End, record.Sensors = l.Booted.Add(now), s.Billed().uses(func(tab *Tab) Figure { return tab.At(now) })
+	return record
+}
+
+func (l *Ledger) stepRecord(s *Step, interrupted bool) Record {
+	record := l.record(s.job, s.Billed(), interrupted)
+	record.Step, record.Partial = &s.ID, s.job.Partial && !s.ID.Numbered()
+	return record
+}
+
+func (l *Ledger) record(job *Job, h *Holder, interrupted bool) Record {
+	return Record{
+		JobInfo: job.JobInfo, Start: l.Booted.Add(h.Began), End: l.Booted.Add(h.ReadAt),
+		Sensors:   h.uses(func(tab *Tab) Figure { return tab.Read }),
+		Unmetered: h.Unmetered, Partial: job.Partial, Interrupted: interrupted,
+	}
+}
+
+func (h *Holder) uses(figureOf func(*Tab) Figure) []Use {
+	var uses []Use
+	for _, sensor := range h.Sensors() {
+		if tab := h.Tabs[sensor]; len(tab.Parts) > 0 || figureOf(tab).Energy > 0 {
+			uses = append(uses, Use{sensor, slices.Clone(tab.Parts), figureOf(tab)})
+		}
+	}
+	return uses
+}

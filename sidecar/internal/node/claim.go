@@ -1,0 +1,155 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
+	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+var errBlind = errors.New("cannot tell which GPUs a step holds: add the plugin to plugstack.conf, or set ConstrainDevices=yes")
+
+// registration is what a step's plugin has told us. Its claim is made anew when the GPUs change.
+type registration struct {
+	id   slurm.StepID
+	step *wire.Step
+	conf *slurm.NodeConf
+	// pending has the checkpoint's entries for sensors that have not been found yet.
+	pending map[string]checkpointEntry
+}
+
+func (n *Node) register(step *wire.Step) (*registration, error) {
+	id, err := slurm.Identify(step)
+	if err != nil {
+		return nil, err
+	}
+	conf, err := n.confs.load(cmp.Or(n.SlurmConf, step.ConfPath), step.NodeName, n.Log)
+	if err != nil {
+		return nil, fmt.Errorf("reading Slurm's configuration: %w", err)
+	}
+	if step.Spank == nil && !conf.Constrained && conf.HasGPUs() {
+		return nil, errBlind
+	}
+	return &registration{id: id, step: step, conf: conf}, nil
+}
+
+func (r *registration) jobInfo() ledger.JobInfo {
+	info := ledger.JobInfo{Node: r.step.NodeName, ID: r.id.Job}
+	if spank := r.step.Spank; spank != nil {
+		info.UID = &spank.UID
+		info.Partition, info.Account = spank.Prolog["SLURM_JOB_PARTITION"], spank.Prolog["SLURM_JOB_ACCOUNT"]
+		info.Restarts, _ = strconv.Atoi(spank.Prolog["SLURM_JOB_RESTART_COUNT"]) // absent on the first run
+	}
+	return info
+}
+
+// claim turns the step's GRES indexes into parts of sensors.
+func (n *Node) claim(r *registration) ledger.Claim {
+	sensors := withoutReplaced(n.sampler.Reports())
+	var parts []gpu.Part
+	for _, sensor := range sensors {
+		parts = append(parts, sensor.Parts...)
+	}
+	devices := r.conf.Devices(parts)
+	mask := r.conf.Mask(r.id, r.step, devices)
+	return ledger.Claim{
+		Step: holdings(mask.Step, devices, sensors), Job: holdings(mask.Job, devices, sensors),
+		JobKnown: mask.JobKnown, Share: mask.Share,
+	}
+}
+
+// withoutReplaced drops each missing GPU whose device file now belongs to another.
+func withoutReplaced(reports []sampler.Report) []sampler.Report {
+	return slices.DeleteFunc(slices.Clone(reports), func(old sampler.Report) bool {
+		return !old.Present && slices.ContainsFunc(reports, func(r sampler.Report) bool {
+			return r.Present && r.Parts[0].File == old.Parts[0].File
+		})
+	})
+}
+
+func holdings(indexes []int, devices []slurm.Device, sensors []sampler.Report) ledger.Holdings {
+	var h ledger.Holdings
+	for _, index := range indexes {
+		before := len(h.Metered)
+		for _, sensor := range sensors {
+			size := 0 // one index can stand for both dies of a package
+			for _, part := range sensor.Parts {
+				if index < len(devices) && devices[index].Is(part) {
+					size += part.Size
+				}
+			}
+			if size > 0 {
+				h.Metered = append(h.Metered, ledger.Holding{Index: index, Sensor: sensor.ID, Scope: sensor.Scope, Size: size})
+			}
+		}
+		if len(h.Metered) == before {
+			h.Unmetered++
+		}
+	}
+	return h
+}
+
+func sensorsOf(all ...ledger.Holdings) []string {
+	var sensors []string
+	for _, h := range all {
+		for _, part := range h.Metered {
+			sensors = append(sensors, part.Sensor)
+		}
+	}
+	slices.Sort(sensors)
+	return slices.Compact(sensors)
+}
+
+// apply makes a claim take effect at this instant.
+func (n *Node) apply(step *ledger.Step, r *registration, claim ledger.Claim) {
+	n.cut(slices.Concat(step.Job().Sensors(), sensorsOf(claim.Step, claim.Job)))
+	step.Hold(claim, n.Now())
+	n.resume(step, r)
+	n.saving.changed = true
+}
+
+// confCache keeps Slurm's configuration until one of its files changes.
+type confCache struct {
+	mu    sync.Mutex
+	confs map[[2]string]*slurm.NodeConf // by path and node name
+}
+
+// load falls back on the last good copy: slurmd too goes on with it while a file is being edited.
+func (c *confCache) load(path, node string, log *zap.Logger) (*slurm.NodeConf, error) {
+	if node == "" {
+		host, _ := os.Hostname()
+		node, _, _ = strings.Cut(host, ".")
+	}
+	key := [2]string{cmp.Or(path, "/etc/slurm/slurm.conf"), node}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	last := c.confs[key]
+	if last != nil && !last.Stale() {
+		return last, nil
+	}
+	conf, err := slurm.LoadNodeConf(key[0], node)
+	if err != nil && last != nil {
+		log.Warn("keeping the last good copy of Slurm's configuration", zap.Error(err))
+		return last, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if c.confs == nil {
+		c.confs = map[[2]string]*slurm.NodeConf{}
+	}
+	c.confs[key] = conf
+	return conf, nil
+}

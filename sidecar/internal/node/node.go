@@ -1,0 +1,218 @@
+// Package node joins the sampler, the ledger and the store, and answers for the node.
+package node
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
+	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
+	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/internal/store"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+const (
+	discoveryWait = 3 * time.Second // for slow libraries, at start and after a pause
+	sweepEvery    = 500 * time.Millisecond
+)
+
+// Settings can be changed while the node runs.
+type Settings struct {
+	SampleInterval time.Duration
+	Sampler        sampler.Settings
+}
+
+// Processes is what the node needs from /proc.
+type Processes interface {
+	Stepd(pid int) (slurm.Stepd, error)
+	Gone(slurm.Stepd) bool
+	Owner(pid int, stepds []slurm.Stepd) (slurm.Stepd, bool)
+}
+
+// Options are a node's surroundings.
+type Options struct {
+	Settings
+	Backends  []gpu.Backend
+	Store     *store.Store
+	Processes Processes
+	SlurmConf string // overrides the path that each step reports
+	BootID    string
+	Now       func() time.Duration // since boot
+	Log       *zap.Logger
+}
+
+// Node is the running sidecar. Its lock is never held during a vendor call or disk I/O.
+type Node struct {
+	Options
+	sampler *sampler.Sampler
+	confs   confCache
+	started time.Duration
+
+	mu            sync.Mutex
+	ledger        *ledger.Ledger
+	registrations map[*ledger.Step]*registration // a restored step has none until its plugin calls
+	inventory     int                            // the sampler's version that the claims were made from
+	rates         map[string]units.Power         // from each sensor's last usage
+	sinceStart    units.Energy
+	sweptAt       time.Duration
+	saving        saving
+}
+
+// New restores the stored state and looks for GPUs.
+func New(options Options) *Node {
+	n := &Node{
+		Options: options, started: options.Now(),
+		registrations: map[*ledger.Step]*registration{}, rates: map[string]units.Power{},
+	}
+	n.restore()
+	n.sampler = sampler.New(n.Backends, n.Sampler, n.saving.marks, n.Now, n.Log)
+	n.sampler.Discover(false, discoveryWait)
+	return n
+}
+
+// Run samples until the context ends, and then saves the state.
+func (n *Node) Run(ctx context.Context) {
+	defer n.sampler.Close()
+	for {
+		next := time.After(n.Tick())
+		select {
+		case <-next:
+		case <-ctx.Done():
+			n.stop()
+			return
+		}
+	}
+}
+
+// Tick takes one round of samples and books them. It returns the time until the next is due.
+func (n *Node) Tick() time.Duration {
+	began := n.Now()
+	n.sampler.Discover(false, 0)
+	n.sampler.Poll(n.demand())
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.sweep(sweepEvery)
+	for _, harvest := range n.sampler.Settle() {
+		if harvest.Processes != nil {
+			n.ledger.SetActivity(harvest.Sensor, n.activity(harvest.Processes))
+		}
+		n.book(harvest.Sensor, harvest.Usages)
+	}
+	if version := n.sampler.Version(); version != n.inventory {
+		n.inventory = version
+		for step, r := range n.registrations {
+			n.apply(step, r, n.claim(r))
+		}
+	}
+	n.saveIfDue()
+	return n.SampleInterval - (n.Now() - began)
+}
+
+// Configure takes new settings.
+func (n *Node) Configure(settings Settings) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.Settings = settings
+	n.sampler.Configure(settings.Sampler)
+}
+
+// Pause lets go of the vendor libraries. Counters that survive it cover the time until Resume.
+func (n *Node) Pause() error {
+	sensors := n.sensorIDs()
+	n.sampler.Refresh(sensors)
+	n.mu.Lock()
+	n.cut(sensors)
+	n.mu.Unlock()
+	n.Log.Info("pausing")
+	return n.sampler.Pause()
+}
+
+// Resume finds the devices anew.
+func (n *Node) Resume() {
+	n.Log.Info("resuming")
+	n.sampler.Resume(discoveryWait)
+}
+
+func (n *Node) sensorIDs() []string {
+	var ids []string
+	for _, report := range n.sampler.Reports() {
+		ids = append(ids, report.ID)
+	}
+	return ids
+}
+
+func (n *Node) demand() map[string]sampler.Demand {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	demand := map[string]sampler.Demand{}
+	for _, job := range n.ledger.Jobs {
+		for sensor, tab := range job.Tabs {
+			if len(tab.Parts) > 0 {
+				demand[sensor] = min(demand[sensor]+1, sampler.Shared)
+			}
+		}
+	}
+	return demand
+}
+
+func (n *Node) activity(processes []gpu.Process) map[*ledger.Job]int {
+	var stepds []slurm.Stepd
+	for _, step := range n.ledger.Steps() {
+		stepds = append(stepds, step.Stepd)
+	}
+	activity := map[*ledger.Job]int{}
+	for _, process := range processes {
+		if stepd, ok := n.Processes.Owner(process.PID, stepds); ok {
+			activity[n.ledger.Find(stepd).Job()] += process.Percent
+		}
+	}
+	return activity
+}
+
+// cut books the sensors up to this instant, so that their holders can be read or changed.
+func (n *Node) cut(sensors []string) {
+	for _, sensor := range sensors {
+		n.book(sensor, n.sampler.Cut(sensor))
+	}
+}
+
+func (n *Node) book(sensor string, usages []meter.Usage) {
+	for _, usage := range usages {
+		n.ledger.Book(sensor, usage)
+		if usage.From >= n.started {
+			n.sinceStart += usage.Energy
+		}
+		if length := usage.To - usage.From; length >= time.Second/2 && usage.Gap == 0 {
+			n.rates[sensor] = usage.Energy.Over(length)
+		}
+	}
+}
+
+// sweep closes the steps whose slurmstepd has gone, unless that was done within the given time. It
+// comes before any booking, so that after a stall no dead step is charged for its successor.
+func (n *Node) sweep(unlessWithin time.Duration) {
+	if n.Now()-n.sweptAt < unlessWithin {
+		return
+	}
+	n.sweptAt = n.Now()
+	for _, step := range n.ledger.Steps() {
+		if n.Processes.Gone(step.Stepd) {
+			n.finish(step, n.ledger.Abandon(step))
+		}
+	}
+}
+
+// power is what a sensor draws now, if that is known.
+func (n *Node) power(report sampler.Report) (units.Power, bool) {
+	if report.Power == 0 && report.Method == meter.Counter {
+		report.Power = n.rates[report.ID]
+	}
+	return report.Power, report.Power > 0
+}

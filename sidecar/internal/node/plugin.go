@@ -1,0 +1,203 @@
+package node
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+// patience is how long after Slurm's call a plugin can still be waiting for the answer.
+const patience = 1500 * time.Millisecond
+
+var (
+	errUnseen = errors.New("the calling process has ended, or the sidecar is in another PID namespace")
+	stepOps   = []wire.Op{wire.OpBegin, wire.OpLaunch, wire.OpRead, wire.OpPower, wire.OpEnd}
+)
+
+// Serve answers a request from the plugin in the process with this id.
+func (n *Node) Serve(pid int, request wire.Request) wire.Reply {
+	var reply wire.Reply
+	var err error
+	switch {
+	case request.Version < 1 || request.Version > wire.Version:
+		err = fmt.Errorf("the plugin speaks version %d and the sidecar only up to %d: restart the sidecar", request.Version, wire.Version)
+	case request.Op == wire.OpNode:
+		reply = n.serveNode()
+	case !slices.Contains(stepOps, request.Op) || request.Step == nil:
+		err = fmt.Errorf("no such request: %q", request.Op)
+	default:
+		reply, err = n.serveStep(pid, request)
+	}
+	if err != nil {
+		reply.Error = err.Error()
+	}
+	reply.Version = min(request.Version, wire.Version)
+	return reply
+}
+
+func (n *Node) serveNode() wire.Reply {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.sweep(sweepEvery)
+	n.cut(n.sensorIDs())
+
+	reply := wire.Reply{MeanMilliwatts: int64(n.sinceStart.Over(n.Now() - n.started))}
+	for _, account := range n.ledger.Accounts {
+		reply.Microjoules += int64(account.Total - account.Carried)
+	}
+	reports := withoutReplaced(n.sampler.Reports())
+	total, complete := units.Power(0), len(reports) > 0
+	for _, report := range reports {
+		power, known := n.power(report)
+		total, complete = total+power, complete && known
+	}
+	if complete {
+		reply.Milliwatts = new(int64(total))
+	}
+	return reply
+}
+
+func (n *Node) serveStep(pid int, request wire.Request) (wire.Reply, error) {
+	stepd, err := n.Processes.Stepd(pid)
+	if err != nil {
+		return wire.Reply{}, errUnseen
+	}
+	fresh, sensors := n.lookUp(stepd, request.Step)
+	var r *registration
+	var claim ledger.Claim
+	if fresh {
+		if r, err = n.register(request.Step); err != nil {
+			return wire.Reply{}, err
+		}
+		claim = n.claim(r)
+		if sensors = sensorsOf(claim.Step); claim.Step.Unmetered > 0 {
+			n.sampler.Discover(true, 0)
+		}
+	}
+	timely := n.Now()-request.At <= patience
+	if fresh || (timely && (request.Op == wire.OpLaunch || request.Op == wire.OpRead)) {
+		n.sampler.Refresh(sensors)
+	}
+
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if fresh {
+		n.sweep(0)
+		if n.Processes.Gone(stepd) {
+			return wire.Reply{}, errUnseen
+		}
+		n.open(stepd, r, claim, request.Checkpoint)
+	}
+	n.sweep(sweepEvery)
+	step := n.ledger.Find(stepd)
+	if step == nil {
+		return wire.Reply{}, errUnseen
+	}
+	return n.act(step, request, timely), nil
+}
+
+// lookUp says whether the request has news of the step's GPUs, and if not, which sensors it holds.
+func (n *Node) lookUp(stepd slurm.Stepd, told *wire.Step) (fresh bool, sensors []string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	step := n.ledger.Find(stepd)
+	if r := n.registrations[step]; r == nil || (r.step.Probe == nil && told.Probe != nil) {
+		return true, nil
+	}
+	return false, step.Billed().Sensors()
+}
+
+func (n *Node) open(stepd slurm.Stepd, r *registration, claim ledger.Claim, encoded json.RawMessage) {
+	var c checkpoint
+	if encoded != nil && json.Unmarshal(encoded, &c) != nil {
+		c = checkpoint{}
+	}
+	step := n.ledger.Find(stepd)
+	if step == nil {
+		step = n.ledger.Open(r.jobInfo(), r.id.Step, stepd, r.step.Began)
+		n.Log.Debug("step began", zap.Stringer("step", r.id), zap.Strings("sensors", sensorsOf(claim.Step)))
+	}
+	if earlier := n.registrations[step]; earlier != nil {
+		r.pending = earlier.pending
+	} else if r.pending = c.Sensors; c.Launched != nil && !step.Launched {
+		step.Launch(*c.Launched)
+	}
+	n.registrations[step] = r
+	n.apply(step, r, claim)
+}
+
+func (n *Node) act(step *ledger.Step, request wire.Request, timely bool) wire.Reply {
+	r := n.registrations[step]
+	if request.Op == wire.OpPower {
+		return n.powerReply(step)
+	}
+	n.cut(step.Job().Sensors())
+	n.resume(step, r)
+	now := n.Now()
+	switch {
+	case request.Op == wire.OpEnd:
+		n.finish(step, n.ledger.Close(step))
+		return wire.Reply{}
+	case request.Op == wire.OpLaunch && !step.Launched && now-request.At <= ledger.Prompt:
+		step.Launch(now)
+		step.Read(now)
+	case request.Op != wire.OpBegin && timely:
+		step.Read(now)
+	}
+
+	reply, billed := n.powerReply(step), step.Billed()
+	reply.Microjoules, reply.MeanMilliwatts = int64(billed.Energy()), int64(billed.Energy().Over(now-billed.Began))
+	reply.Checkpoint = n.checkpoint(step, r)
+	return reply
+}
+
+func (n *Node) finish(step *ledger.Step, records []ledger.Record) {
+	delete(n.registrations, step)
+	n.saving.records, n.saving.changed = append(n.saving.records, records...), true
+
+	record, total := records[0], ledger.Figure{}
+	for _, use := range record.Sensors {
+		total.Energy += use.Energy
+		total.Gap = max(total.Gap, use.Gap)
+	}
+	n.Log.Info("step ended", zap.Stringer("step", slurm.StepID{Job: record.ID, Step: step.ID}),
+		zap.Float64("joules", total.Energy.Joules()), zap.Duration("gap", total.Gap),
+		zap.Int("unmetered_gpus", record.Unmetered), zap.Bool("interrupted", record.Interrupted))
+}
+
+// powerReply gives the step's share of what each of its GPUs draws.
+func (n *Node) powerReply(step *ledger.Step) wire.Reply {
+	var reply wire.Reply
+	billed := step.Billed()
+	total, complete := units.Power(0), billed.Unmetered == 0
+	for _, report := range n.sampler.Reports() {
+		tab := billed.Tabs[report.ID]
+		if tab == nil {
+			continue
+		}
+		power, known := n.power(report)
+		power = units.Scale(power, n.ledger.Portion(billed, report.ID), ledger.Whole)
+		for _, part := range tab.Parts {
+			entry := wire.GPUPower{Index: part.Index}
+			if complete = complete && known; known {
+				entry.Milliwatts = new(int64(units.Scale(power, int64(part.Size), tab.Size())))
+			}
+			reply.GPUs = append(reply.GPUs, entry)
+		}
+		total += power
+	}
+	slices.SortFunc(reply.GPUs, func(a, b wire.GPUPower) int { return a.Index - b.Index })
+	if complete {
+		reply.Milliwatts = new(int64(total))
+	}
+	return reply
+}

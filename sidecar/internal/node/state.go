@@ -1,0 +1,67 @@
+package node
+
+import (
+	"maps"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
+	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
+	"github.com/stepwatt/stepwatt/sidecar/internal/store"
+)
+
+const (
+	// saveEvery is how much of a running step a crash can lose on a GPU with no counter.
+	saveEvery = 10 * time.Second
+	// saveSpacing gathers a burst of short steps into one write.
+	saveSpacing = 250 * time.Millisecond
+)
+
+// saving is what has yet to be handed to the store.
+type saving struct {
+	at      time.Duration
+	changed bool // a step has begun or ended
+	records []ledger.Record
+	marks   map[string]meter.Mark // as restored; never written to
+}
+
+func (n *Node) restore() {
+	state := n.Store.State()
+	n.ledger = state.Ledger
+	if state.BootID == n.BootID {
+		n.saving.marks = state.Marks
+	} else {
+		for _, step := range n.ledger.Steps() {
+			n.finish(step, n.ledger.Abandon(step))
+		}
+	}
+	n.setBootTime()
+	n.sweep(0)
+}
+
+func (n *Node) setBootTime() { n.ledger.Booted = time.Now().Add(-n.Now()).UTC() }
+
+// saveIfDue never writes for an idle node.
+func (n *Node) saveIfDue() {
+	elapsed := n.Now() - n.saving.at
+	if (n.saving.changed && elapsed >= saveSpacing) || (len(n.ledger.Jobs) > 0 && elapsed >= saveEvery) {
+		n.save()
+	}
+}
+
+func (n *Node) save() {
+	n.setBootTime() // follows the wall clock as it is corrected
+	marks := map[string]meter.Mark{}
+	maps.Copy(marks, n.saving.marks)
+	for _, report := range n.sampler.Reports() {
+		marks[report.ID] = report.Mark
+	}
+	n.Store.Put(store.State{BootID: n.BootID, Ledger: n.ledger, Marks: marks}, n.saving.records)
+	n.saving.at, n.saving.changed, n.saving.records = n.Now(), false, nil
+}
+
+func (n *Node) stop() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.cut(n.sensorIDs())
+	n.save()
+}
