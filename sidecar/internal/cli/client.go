@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+)
+
+// answerLimits allow for the vendor libraries, which a pause or a resume waits for.
+var answerLimits = map[string]time.Duration{http.MethodGet: 5 * time.Second, http.MethodPost: 15 * time.Second}
+
+// client talks to the status socket.
+type client struct{ socket string }
+
+func newClient(command *cobra.Command) *client {
+	c := &client{}
+	command.Flags().StringVar(&c.socket, "socket", api.Socket, "the sidecar's status socket")
+	return c
+}
+
+// status makes a request that is answered with the status, which it also returns as it came.
+func (c *client) status(method, route string) (status api.Status, body []byte, err error) {
+	code, body, err := c.do(method, route)
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
+		return status, nil, fmt.Errorf("no sidecar is listening on %s: start `stepwatt daemon` on this node", c.socket)
+	case errors.Is(err, context.DeadlineExceeded):
+		return status, nil, fmt.Errorf("the sidecar on %s has not answered in %s: restart it", c.socket, answerLimits[method])
+	case err != nil:
+		return status, nil, err
+	case code != http.StatusOK:
+		refusal := api.Error{Error: "the sidecar answered: " + http.StatusText(code)}
+		_ = json.Unmarshal(body, &refusal)
+		return status, nil, errors.New(refusal.Error)
+	}
+	if err := json.Unmarshal(body, &status); err != nil {
+		return status, nil, fmt.Errorf("reading the sidecar's answer: %w", err)
+	}
+	return status, body, nil
+}
+
+func (c *client) do(method, route string) (code int, body []byte, err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), answerLimits[method])
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, "http://stepwatt"+route, nil)
+	if err != nil {
+		return 0, nil, err
+	}
+	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", c.socket)
+	}}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err = io.ReadAll(response.Body)
+	return response.StatusCode, body, err
+}

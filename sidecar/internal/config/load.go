@@ -1,0 +1,105 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/BurntSushi/toml"
+	"github.com/agnivade/levenshtein"
+)
+
+// maxBytes is many times the commented sample.
+const maxBytes = 64 << 10
+
+// Load reads the file at path, or with none, the default file if there is one.
+func Load(path string) (Config, error) {
+	file, err := os.Open(cmp.Or(path, DefaultPath))
+	if path == "" && errors.Is(err, fs.ErrNotExist) {
+		return Default(), nil
+	} else if err != nil {
+		return Config{}, err
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(io.LimitReader(file, maxBytes+1))
+	if err != nil {
+		return Config{}, err
+	}
+	if len(text) > maxBytes {
+		return Config{}, fmt.Errorf("%s: larger than %d KiB", file.Name(), maxBytes>>10)
+	}
+
+	config, err := parse(string(text))
+	if at, ok := errors.AsType[toml.ParseError](err); ok {
+		where := fmt.Sprintf("%s:%d", file.Name(), at.Position.Line)
+		if at.LastKey != "" {
+			where += ": " + at.LastKey
+		}
+		return Config{}, fmt.Errorf("%s: %s", where, at.Message)
+	} else if err != nil {
+		return Config{}, fmt.Errorf("%s: %w", file.Name(), err)
+	}
+	return config, nil
+}
+
+// parse reports the first mistake in the file.
+func parse(text string) (Config, error) {
+	var root map[string]toml.Primitive
+	meta, err := toml.Decode(text, &root)
+	if err != nil {
+		return Config{}, err
+	}
+	config := Default()
+	keys := config.keys()
+	sections := map[string]bool{}
+	for key := range keys {
+		section, _, _ := strings.Cut(key, ".")
+		sections[section] = true
+	}
+
+	for _, key := range meta.Keys() {
+		set := keys[key.String()]
+		switch isTable := meta.Type(key...) == "Hash"; {
+		case set != nil:
+		case sections[key.String()] && isTable:
+			continue
+		case sections[key.String()]:
+			set = func(any) error { return fmt.Errorf("must be a section, written [%s]", key) }
+		case isTable:
+			set = func(any) error { return fmt.Errorf("unknown section; did you mean [%s]?", nearest(key, sections)) }
+		default:
+			set = func(any) error { return fmt.Errorf("unknown key; did you mean %s?", nearest(key, keys)) }
+		}
+		if err := decode(&meta, root, key, set); err != nil {
+			return Config{}, err
+		}
+	}
+	return config, nil
+}
+
+func decode(meta *toml.MetaData, table map[string]toml.Primitive, key toml.Key, set setter) error {
+	if len(key) == 1 {
+		return meta.PrimitiveDecode(table[key[0]], &set)
+	}
+	var inner map[string]toml.Primitive
+	if err := meta.PrimitiveDecode(table[key[0]], &inner); err != nil {
+		return err
+	}
+	return decode(meta, inner, key[1:], set)
+}
+
+// nearest goes by the last part of the name first, so that a key in the wrong section is recognised.
+func nearest[T any](key toml.Key, known map[string]T) string {
+	distance := func(name string) int {
+		last := name[strings.LastIndex(name, ".")+1:]
+		return 2*levenshtein.ComputeDistance(strings.ToLower(key[len(key)-1]), last) +
+			levenshtein.ComputeDistance(strings.ToLower(key.String()), name)
+	}
+	return slices.MinFunc(slices.Sorted(maps.Keys(known)), func(a, b string) int { return distance(a) - distance(b) })
+}

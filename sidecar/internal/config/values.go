@@ -1,0 +1,109 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// setter checks a TOML value and stores it.
+type setter func(value any) error
+
+// UnmarshalTOML has the TOML library add the key's line to an error.
+func (s setter) UnmarshalTOML(value any) error { return s(value) }
+
+func refuse(value any, format string, args ...any) error {
+	got := fmt.Sprint(value)
+	switch value.(type) {
+	case string:
+		got = fmt.Sprintf("the text %.80q", value)
+	case []any, []map[string]any:
+		got = "a list"
+	case map[string]any:
+		got = "a table"
+	}
+	return fmt.Errorf("must be %s, not %s", fmt.Sprintf(format, args...), got)
+}
+
+func boolean(target *bool) setter {
+	return func(value any) error {
+		b, ok := value.(bool)
+		if !ok {
+			return refuse(value, "true or false")
+		}
+		*target = b
+		return nil
+	}
+}
+
+func integer(target *int, low, high int64) setter {
+	return func(value any) error {
+		n, ok := value.(int64)
+		if !ok || n < low || n > high {
+			return refuse(value, "a whole number from %d to %d", low, high)
+		}
+		*target = int(n)
+		return nil
+	}
+}
+
+func number(target *float64, low, high float64) setter {
+	return func(value any) error {
+		x, ok := value.(float64)
+		if n, whole := value.(int64); whole {
+			x, ok = float64(n), true
+		}
+		if inRange := x >= low && x <= high; !ok || !inRange { // NaN is in no range
+			return refuse(value, "a number from %g to %g", low, high)
+		}
+		*target = x
+		return nil
+	}
+}
+
+func duration(target *time.Duration, low, high time.Duration) setter {
+	return func(value any) error {
+		text, _ := value.(string)
+		d, err := time.ParseDuration(text)
+		if err != nil || d < low || d > high {
+			return refuse(value, "a time from %q to %q", low, high)
+		}
+		*target = d
+		return nil
+	}
+}
+
+const (
+	optional = true
+	required = false
+)
+
+func path(target *string, mayBeEmpty bool) setter {
+	return func(value any) error {
+		text, ok := value.(string)
+		if valid := filepath.IsAbs(text) || (text == "" && mayBeEmpty); !ok || !valid {
+			return refuse(value, "an absolute path")
+		}
+		if strings.ContainsRune(text, 0) {
+			return errors.New("a path cannot hold a NUL")
+		}
+		*target = text
+		return nil
+	}
+}
+
+func choice[T any](target *T, choices map[string]T) setter {
+	return func(value any) error {
+		text, _ := value.(string)
+		chosen, ok := choices[strings.ToLower(text)]
+		if !ok {
+			return refuse(value, "one of %s", strings.Join(slices.Sorted(maps.Keys(choices)), ", "))
+		}
+		*target = chosen
+		return nil
+	}
+}

@@ -1,0 +1,158 @@
+// Package daemon starts, reloads and stops the sidecar.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/config"
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu/amd"
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu/nvidia"
+	"github.com/stepwatt/stepwatt/sidecar/internal/node"
+	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
+	"github.com/stepwatt/stepwatt/sidecar/internal/server"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/internal/store"
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+type daemon struct {
+	configPath string
+	atStart    config.AtStart
+	level      zap.AtomicLevel
+	log        *zap.Logger
+	store      *store.Store
+	node       *node.Node
+}
+
+// Run serves until SIGTERM or SIGINT. An empty path means the default file.
+func Run(configPath string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	defer stop()
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	signal.Ignore(syscall.SIGPIPE) // a log reader that goes away must not take the accounts with it
+
+	cfg, err := config.Load(configPath)
+	if err != nil {
+		return err
+	}
+	d := &daemon{configPath: configPath, atStart: cfg.AtStart, level: zap.NewAtomicLevelAt(cfg.LogLevel)}
+	d.log = newLogger(cfg.LogFormat, d.level)
+
+	lastCrash, err := claimRunDir()
+	if err != nil {
+		return err
+	}
+	d.store = store.Open(cfg.StateDir, retention(cfg), d.log)
+	defer d.store.Close()
+	if d.node, err = d.newNode(cfg, lastCrash); err != nil {
+		return err
+	}
+	return d.serve(ctx, hangUps)
+}
+
+func (d *daemon) newNode(cfg config.Config, lastCrash string) (*node.Node, error) {
+	processes, processesErr := slurm.OpenProcesses("/proc")
+	bootID, bootErr := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err := errors.Join(processesErr, bootErr); err != nil {
+		return nil, err
+	}
+	var backends []gpu.Backend
+	if cfg.NVIDIA.Enabled {
+		backends = append(backends, nvidia.New(cfg.NVIDIA.Library, "/proc"))
+	}
+	if cfg.AMD.Enabled {
+		backends = append(backends, amd.New(cfg.AMD.Library, "/sys", lastCrash))
+	}
+	return node.New(node.Options{
+		Settings: settings(cfg), Backends: backends, Store: d.store, Processes: processes,
+		SlurmConf: os.Getenv("SLURM_CONF"), BootID: strings.TrimSpace(string(bootID)), Now: wire.Now, Log: d.log,
+	}), nil
+}
+
+func (d *daemon) serve(ctx context.Context, hangUps <-chan os.Signal) error {
+	plugins, pluginsErr := server.Listen(wire.Socket, 0o600)
+	status, statusErr := server.Listen(api.Socket, 0o666)
+	if err := errors.Join(pluginsErr, statusErr); err != nil {
+		return err
+	}
+	d.log.Info("ready", zap.String("version", api.Version), zap.Int("gpus", len(d.node.Status(0).GPUs)))
+
+	// The node stops after the plugins' last answers, so that its saved state includes them.
+	ctx, fail := context.WithCancel(ctx)
+	defer fail()
+	sampling, stopSampling := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() { d.node.Run(sampling) })
+	running.Go(func() {
+		defer stopSampling()
+		server.ServePlugins(ctx, plugins, d.node.Serve, d.log)
+	})
+	running.Go(func() {
+		defer fail()
+		statusErr = server.ServeStatus(ctx, status, d.node, d.log)
+	})
+
+	for ctx.Err() == nil {
+		select {
+		case <-hangUps:
+			d.reload()
+		case <-ctx.Done():
+		}
+	}
+	running.Wait()
+	d.log.Info("stopped")
+	if statusErr != nil {
+		return fmt.Errorf("serving %s: %w", api.Socket, statusErr)
+	}
+	return nil
+}
+
+func (d *daemon) reload() {
+	cfg, err := config.Load(d.configPath)
+	if err != nil {
+		d.log.Error("keeping the old configuration", zap.Error(err))
+		return
+	}
+	d.log.Info("reloaded the configuration")
+	if cfg.AtStart != d.atStart {
+		d.log.Warn("sampling.workers, [nvidia], [amd], state.dir and log.format change only with a restart")
+	}
+	d.level.SetLevel(cfg.LogLevel)
+	d.node.Configure(settings(cfg))
+	d.store.Configure(retention(cfg))
+}
+
+func settings(cfg config.Config) node.Settings {
+	return node.Settings{SampleInterval: cfg.SampleInterval, Sampler: sampler.Settings{
+		Workers: cfg.Workers, CounterBurst: cfg.CounterBurst,
+		CounterRefill: time.Duration(float64(time.Second) / cfg.CounterReadsPerSecond),
+	}}
+}
+
+func retention(cfg config.Config) store.Retention {
+	return store.Retention{Age: time.Duration(cfg.KeepDays) * 24 * time.Hour, Bytes: int64(cfg.KeepMegabytes) << 20}
+}
+
+func newLogger(format string, level zap.AtomicLevel) *zap.Logger {
+	encoding := zap.NewProductionEncoderConfig()
+	encoding.EncodeTime, encoding.EncodeDuration = zapcore.ISO8601TimeEncoder, zapcore.StringDurationEncoder
+	encoder := zapcore.NewConsoleEncoder(encoding)
+	if format == "json" {
+		encoder = zapcore.NewJSONEncoder(encoding)
+	}
+	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level))
+}
