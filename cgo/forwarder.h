@@ -1,0 +1,63 @@
+/* What passes between the C front and libstepwatt.so. */
+#ifndef STEPWATT_FORWARDER_H
+#define STEPWATT_FORWARDER_H
+
+#include <stdint.h>
+
+/*
+ * The library's one function. Its number changes with any layout below: a slurmd that outlives an
+ * upgrade may load the new library from the old front.
+ */
+#define STEPWATT_FORWARD "stepwatt_forward_1"
+
+#define STEPWATT_MAX_GPUS 128
+#define STEPWATT_UNKNOWN (-1)
+
+enum stepwatt_op {
+	STEPWATT_HELLO,   /* returns once Go has started */
+	STEPWATT_CONNECT, /* dial while slurmstepd is still root */
+	STEPWATT_BEGIN,
+	STEPWATT_LAUNCH,
+	STEPWATT_READ,
+	STEPWATT_POWER,
+	STEPWATT_END,
+	STEPWATT_NODE,
+};
+
+/* A page that slurmstepd shares with the tasks that it forks. */
+struct stepwatt_gate {
+	uint32_t open; /* a futex */
+};
+
+/* Strings end in a NUL. */
+struct stepwatt_step {
+	int64_t began; /* ns since boot */
+	char title[128], node_name[256], conf_path[4096];
+	struct stepwatt_gate *gate; /* NULL if no task will wait */
+
+	int32_t has_spank;
+	uint32_t job_id, step_id, uid;
+	char gpus[1024], shards[16], mps_percent[16];
+	int32_t has_prolog;
+	char prolog[4096]; /* lines of NAME=value */
+};
+
+struct stepwatt_request {
+	int32_t op;
+	int32_t childless; /* slurmstepd has no task left, so this read may be the last */
+	struct stepwatt_step step;
+};
+
+struct stepwatt_answer {
+	int64_t microjoules; /* the last good total, whatever went wrong */
+	int64_t milliwatts;  /* or STEPWATT_UNKNOWN */
+	int64_t mean_milliwatts;
+	int32_t gpu_count;
+	struct {
+		int32_t index;
+		int64_t milliwatts; /* or STEPWATT_UNKNOWN */
+	} gpus[STEPWATT_MAX_GPUS];
+	char problem[512]; /* empty if all went well */
+};
+
+#endif

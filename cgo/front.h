@@ -1,0 +1,57 @@
+/* The C front of the plugin: Slurm's symbols, the loader, and what must run after fork. */
+#ifndef STEPWATT_FRONT_H
+#define STEPWATT_FRONT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "forwarder.h"
+
+#define RUN_DIR "/run/stepwatt"
+
+/* Everything else is hidden: Slurm's daemons export short names such as "conf" and "step". */
+#define EXPORT __attribute__((visibility("default")))
+#define WEAK __attribute__((weak))
+
+/* library.c: calls into Go. The wait is bounded, and a failure leaves the figures as they were. */
+void library_call(const struct stepwatt_request *request, struct stepwatt_answer *answer);
+
+/* signals.c: keeps Go's threads from harming their host. */
+#define GO_THREAD_NAME "stepwatt"
+void signals_guard(void (*on_go_abort)(void));
+void signals_block_asynchronous(void);
+
+/* step.c: this slurmstepd's step. All of it does nothing in any other process. */
+struct stepwatt_step *step_start(void);
+bool step_started(void);
+bool step_launched(void);
+void step_set_read_by_slurm(void);
+bool step_read_by_slurm(void);
+struct stepwatt_answer step_call(enum stepwatt_op op);
+struct stepwatt_answer step_read(void);
+void step_end(void);
+
+/* gate.c: holds the tasks until the sidecar has answered for their step. */
+struct stepwatt_gate *gate_create(void);
+void gate_open(void);
+void gate_wait(void);
+
+/* prolog.c: carries what only the prolog is told to the job's slurmstepds. */
+void prolog_save(uint32_t job_id);
+bool prolog_load(uint32_t job_id, char *text, size_t size);
+void prolog_remove(uint32_t job_id);
+
+/* profile.c: the "Energy" dataset. */
+void profile_sample(void);
+
+/* log.c */
+void log_prepare(void);
+void log_problem(uint32_t job_id, const char *cause);
+void log_debug(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* system.c */
+int64_t since_boot(void);
+bool read_text(const char *path, char *text, size_t size);
+void make_run_dir(void);
+
+#endif

@@ -1,0 +1,203 @@
+/*
+ * Loads libstepwatt.so and calls it, always from one helper thread. Slurm's own threads only wait
+ * for that one, with a deadline, so nothing that Go does can hang them or take them down.
+ */
+#include <dirent.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "front.h"
+
+#define LIBRARY "libstepwatt.so"
+/* Go waits for the sidecar for a second at most. */
+#define CALL_LIMIT_NS INT64_C(1400000000)
+
+typedef void forward_fn(const struct stepwatt_request *, struct stepwatt_answer *);
+
+enum { IDLE, CALLING, DEAD };
+
+/* The helper owns request and answer while state is CALLING, and epitaph until it is DEAD. */
+static atomic_int state = IDLE;
+static struct stepwatt_request request;
+static struct stepwatt_answer answer;
+static char epitaph[sizeof(answer.problem)];
+
+static pthread_mutex_t callers = PTHREAD_MUTEX_INITIALIZER;
+static pid_t host;
+static bool own_descriptors;
+
+static void wake(void)
+{
+	syscall(SYS_futex, &state, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+static void move_state(int from, int to)
+{
+	atomic_compare_exchange_strong(&state, &from, to);
+	wake();
+}
+
+static void die(void)
+{
+	state = DEAD;
+	wake();
+	gate_open();
+}
+
+/* Runs in a signal handler, on one of Go's threads. The first line that Go wrote says why. */
+static void on_go_abort(void)
+{
+	static const char prefix[] = LIBRARY " crashed: ";
+	char *reason = mempcpy(epitaph, prefix, sizeof(prefix) - 1);
+
+	if (own_descriptors && pread(STDERR_FILENO, reason, sizeof(epitaph) - sizeof(prefix), 0) > 0)
+		reason[strcspn(reason, "\n")] = '\0';
+	die();
+}
+
+/*
+ * Gives this thread and Go's a descriptor table of their own. Tasks then inherit nothing of Go's,
+ * and a traceback goes to memory instead of the user's stderr.
+ */
+static void leave_host_descriptors(void)
+{
+	DIR *table;
+	struct dirent *entry;
+	int scratch;
+
+	if (unshare(CLONE_FILES) != 0)
+		return; /* a container may forbid it */
+	own_descriptors = true;
+	if ((table = opendir("/proc/thread-self/fd"))) {
+		while ((entry = readdir(table)))
+			if (atoi(entry->d_name) > STDERR_FILENO && atoi(entry->d_name) != dirfd(table))
+				close(atoi(entry->d_name));
+		closedir(table);
+	}
+	scratch = memfd_create("stepwatt-stderr", 0);
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		dup2(scratch, fd);
+}
+
+static forward_fn *load(void)
+{
+	static const struct stepwatt_request hello = { .op = STEPWATT_HELLO };
+	char path[PATH_MAX];
+	struct sigaction on_pipe;
+	struct rlimit open_files;
+	forward_fn *forward = NULL;
+	const char *slash;
+	void *handle;
+	Dl_info self;
+
+	dladdr(&state, &self);
+	slash = strrchr(self.dli_fname, '/');
+	snprintf(path, sizeof(path), "%.*s" LIBRARY, slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
+
+	/* Go changes both as it starts, and tasks would inherit them. */
+	sigaction(SIGPIPE, NULL, &on_pipe);
+	getrlimit(RLIMIT_NOFILE, &open_files);
+	if ((handle = dlopen(path, RTLD_NOW | RTLD_LOCAL)))
+		forward = (forward_fn *)dlsym(handle, STEPWATT_FORWARD);
+	if (forward)
+		forward(&hello, &answer);
+	else
+		snprintf(epitaph, sizeof(epitaph), "%s%s", handle ? LIBRARY " is from another release: " : "", dlerror());
+	sigaction(SIGPIPE, &on_pipe, NULL);
+	setrlimit(RLIMIT_NOFILE, &open_files);
+	return forward;
+}
+
+static void *helper(void *unused)
+{
+	forward_fn *forward;
+
+	prctl(PR_SET_NAME, GO_THREAD_NAME);
+	leave_host_descriptors();
+	if (!(forward = load())) {
+		die();
+		return unused;
+	}
+	for (int seen; (seen = state) != DEAD;) {
+		if (seen == CALLING) {
+			forward(&request, &answer);
+			move_state(CALLING, IDLE);
+		} else {
+			syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+		}
+	}
+	return unused;
+}
+
+static void start_helper(void)
+{
+	pthread_t thread;
+	sigset_t mask;
+
+	host = getpid();
+	signals_guard(on_go_abort);
+	pthread_sigmask(SIG_BLOCK, NULL, &mask);
+	signals_block_asynchronous();
+	if ((errno = pthread_create(&thread, NULL, helper, NULL)) == 0) {
+		pthread_detach(thread);
+	} else {
+		snprintf(epitaph, sizeof(epitaph), "cannot start a thread: %m");
+		die();
+	}
+	pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
+/* Returns what went wrong, or NULL. A call that overran is not waited for again. */
+static const char *exchange(const struct stepwatt_request *next)
+{
+	const int64_t deadline = since_boot() + CALL_LIMIT_NS;
+	int64_t left;
+
+	if (state == IDLE) {
+		request = *next;
+		move_state(IDLE, CALLING);
+		if (!host)
+			start_helper();
+		while (state == CALLING && (left = deadline - since_boot()) > 0) {
+			const struct timespec limit = { left / 1000000000, left % 1000000000 };
+
+			syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, CALLING, &limit, NULL, 0);
+		}
+		if (state == IDLE)
+			return NULL;
+	}
+	gate_open();
+	return state == DEAD ? epitaph : LIBRARY " has not returned from a call";
+}
+
+void library_call(const struct stepwatt_request *next, struct stepwatt_answer *result)
+{
+	const char *problem = "Go cannot run after fork";
+
+	if (!host || host == getpid()) {
+		pthread_mutex_lock(&callers);
+		if (!(problem = exchange(next)))
+			*result = answer;
+		pthread_mutex_unlock(&callers);
+	}
+	if (problem) {
+		result->milliwatts = STEPWATT_UNKNOWN;
+		result->gpu_count = 0;
+		snprintf(result->problem, sizeof(result->problem), "%s", problem);
+	}
+}

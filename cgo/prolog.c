@@ -1,0 +1,68 @@
+/* Only job_prolog learns a job's GPUs on every node, and only there can the user not forge them. */
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <slurm/spank.h>
+
+#include "front.h"
+
+#define JOBS_DIR RUN_DIR "/jobs"
+
+static const char *const variables[] = {
+	"SLURM_JOB_GPUS", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "SLURM_JOB_RESTART_COUNT",
+	"SLURM_JOB_PARTITION", "SLURM_JOB_ACCOUNT",
+};
+
+/* One host can run several slurmds. */
+static void path_of(uint32_t job_id, char path[static PATH_MAX])
+{
+	const char *node = getenv("SLURMD_NODENAME");
+
+	snprintf(path, PATH_MAX, JOBS_DIR "/%s.%u", node ? node : "", job_id);
+}
+
+void prolog_save(uint32_t job_id)
+{
+	char path[PATH_MAX];
+	bool saved;
+	int fd;
+
+	path_of(job_id, path);
+	make_run_dir();
+	mkdir(JOBS_DIR, 0700);
+	fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	saved = fd >= 0;
+	for (size_t i = 0; saved && i < sizeof(variables) / sizeof(*variables); i++) {
+		const char *value = getenv(variables[i]);
+
+		if (value)
+			saved = dprintf(fd, "%s=%.*s\n", variables[i], (int)strcspn(value, "\n"), value) > 0;
+	}
+	if (!saved) {
+		slurm_info("stepwatt: cannot write %s: %m", path);
+		unlink(path); /* an empty file would say that the job has no GPUs */
+	}
+	if (fd >= 0)
+		close(fd);
+}
+
+bool prolog_load(uint32_t job_id, char *text, size_t size)
+{
+	char path[PATH_MAX];
+
+	path_of(job_id, path);
+	return read_text(path, text, size);
+}
+
+void prolog_remove(uint32_t job_id)
+{
+	char path[PATH_MAX];
+
+	path_of(job_id, path);
+	unlink(path);
+}

@@ -1,0 +1,88 @@
+/* The SPANK role. Every hook returns 0: most can fail only by draining the node. */
+#include <slurm/slurm.h>
+#include <slurm/spank.h>
+
+#include "front.h"
+
+/* The type "spank" serves the energy role too, and spares a rebuild for each patch release. */
+EXPORT const char plugin_name[] = "stepwatt";
+EXPORT const char plugin_type[] = "spank";
+EXPORT const unsigned int plugin_version = SLURM_VERSION_NUMBER;
+EXPORT const unsigned int spank_plugin_version = 1;
+
+#define HOOK(name) EXPORT int slurm_spank_##name(spank_t spank UNUSED, int argc UNUSED, char **argv UNUSED)
+#define UNUSED __attribute__((unused))
+
+static void copy_variable(spank_t spank, const char *name, char *text, int size)
+{
+	if (spank_getenv(spank, name, text, size) != ESPANK_SUCCESS)
+		text[0] = '\0';
+}
+
+/* Slurm sets or clears one variable for each kind of step. The other is the user's to forge. */
+static void describe_gpus(spank_t spank, struct stepwatt_step *step)
+{
+	bool whole_job = step->step_id == SLURM_BATCH_SCRIPT || step->step_id == SLURM_INTERACTIVE_STEP;
+
+	if (step->step_id == SLURM_EXTERN_CONT)
+		return;
+	copy_variable(spank, whole_job ? "SLURM_JOB_GPUS" : "SLURM_STEP_GPUS", step->gpus, sizeof(step->gpus));
+	copy_variable(spank, "SLURM_SHARDS_ON_NODE", step->shards, sizeof(step->shards));
+	copy_variable(spank, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", step->mps_percent, sizeof(step->mps_percent));
+}
+
+HOOK(job_prolog)
+{
+	uint32_t job_id;
+
+	if (spank_get_item(spank, S_JOB_ID, &job_id) == ESPANK_SUCCESS)
+		prolog_save(job_id);
+	return 0;
+}
+
+HOOK(job_epilog)
+{
+	uint32_t job_id;
+
+	if (spank_get_item(spank, S_JOB_ID, &job_id) == ESPANK_SUCCESS)
+		prolog_remove(job_id);
+	return 0;
+}
+
+HOOK(init_post_opt)
+{
+	struct stepwatt_step *step;
+
+	if (spank_context() != S_CTX_REMOTE)
+		return 0;
+	step = step_start();
+	if (spank_get_item(spank, S_JOB_ID, &step->job_id) || spank_get_item(spank, S_JOB_STEPID, &step->step_id) ||
+	    spank_get_item(spank, S_JOB_UID, &step->uid))
+		return 0;
+	step->has_spank = true;
+	step->has_prolog = prolog_load(step->job_id, step->prolog, sizeof(step->prolog));
+	describe_gpus(spank, step);
+	step->gate = gate_create();
+	step_call(STEPWATT_BEGIN);
+	return 0;
+}
+
+/* Beside another energy plugin, Slurm makes no first read. Under contain_spank this does nothing. */
+HOOK(task_post_fork)
+{
+	if (!step_read_by_slurm() && !step_launched())
+		step_read();
+	return 0;
+}
+
+HOOK(task_init)
+{
+	gate_wait();
+	return 0;
+}
+
+HOOK(exit)
+{
+	step_end();
+	return 0;
+}

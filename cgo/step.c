@@ -1,0 +1,100 @@
+/* This slurmstepd's step, which the energy and the SPANK roles share. */
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "front.h"
+
+static const char *const op_names[] = {
+	[STEPWATT_CONNECT] = "connect", [STEPWATT_BEGIN] = "begin", [STEPWATT_LAUNCH] = "launch",
+	[STEPWATT_READ] = "read", [STEPWATT_POWER] = "power", [STEPWATT_END] = "end",
+};
+
+static _Atomic pid_t stepd; /* 0 until the step starts */
+static atomic_bool read_by_slurm, launched, ended;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct stepwatt_request request;
+static struct stepwatt_answer last;
+
+static void copy_variable(const char *name, char *text, size_t size)
+{
+	const char *value = getenv(name);
+
+	snprintf(text, size, "%s", value ? value : "");
+}
+
+/* Must be called as root. The caller may add to the step until it makes its first step_call. */
+struct stepwatt_step *step_start(void)
+{
+	struct stepwatt_step *step = &request.step;
+
+	if (stepd)
+		return step;
+	step->began = since_boot();
+	read_text("/proc/self/cmdline", step->title, sizeof(step->title));
+	sscanf(step->title, "%*[^[][%" SCNu32, &step->job_id);
+	/* These are slurmstepd's own, from slurmd. The user's environment is kept elsewhere. */
+	copy_variable("SLURMD_NODENAME", step->node_name, sizeof(step->node_name));
+	copy_variable("SLURM_CONF", step->conf_path, sizeof(step->conf_path));
+	log_prepare();
+	stepd = getpid();
+	step_call(STEPWATT_CONNECT);
+	return step;
+}
+
+/* False in a child too, even one that shares our memory. */
+bool step_started(void) { return stepd == getpid(); }
+
+bool step_launched(void) { return launched; }
+
+void step_set_read_by_slurm(void) { read_by_slurm = true; }
+
+bool step_read_by_slurm(void) { return read_by_slurm; }
+
+static bool childless(void)
+{
+	siginfo_t unused;
+
+	return waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) != 0 && errno == ECHILD;
+}
+
+struct stepwatt_answer step_call(enum stepwatt_op op)
+{
+	struct stepwatt_answer answer = { .milliwatts = STEPWATT_UNKNOWN };
+
+	if (!step_started())
+		return answer;
+	pthread_mutex_lock(&lock);
+	if (!ended) {
+		request.op = op;
+		request.childless = op == STEPWATT_READ && childless();
+		library_call(&request, &last);
+		ended = op == STEPWATT_END;
+
+		log_debug("%s: %.3f J, %" PRId64 " mW", op_names[op], (double)last.microjoules / 1e6, last.milliwatts);
+		if (last.problem[0] && (op == STEPWATT_LAUNCH || op == STEPWATT_READ))
+			log_problem(request.step.job_id, last.problem);
+	}
+	answer = last;
+	pthread_mutex_unlock(&lock);
+	return answer;
+}
+
+/* The first read comes while the tasks are forked but still held. */
+struct stepwatt_answer step_read(void)
+{
+	return step_call(step_started() && !atomic_exchange(&launched, true) ? STEPWATT_LAUNCH : STEPWATT_READ);
+}
+
+void step_end(void)
+{
+	if (!read_by_slurm || !launched)
+		step_call(STEPWATT_READ);
+	step_call(STEPWATT_END);
+}

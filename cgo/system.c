@@ -1,0 +1,35 @@
+/* Small services of the operating system. */
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "front.h"
+
+/* In nanoseconds, on the sidecar's clock. */
+int64_t since_boot(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* Reads as much of a file as fits, and ends it with a NUL. */
+bool read_text(const char *path, char *text, size_t size)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t length = fd < 0 ? -1 : read(fd, text, size - 1);
+
+	text[length < 0 ? 0 : length] = '\0';
+	if (fd >= 0)
+		close(fd);
+	return length >= 0;
+}
+
+/* The sidecar may not have run yet. Users must be able to reach its status socket when it does. */
+void make_run_dir(void)
+{
+	if (mkdir(RUN_DIR, 0755) == 0)
+		chmod(RUN_DIR, 0755);
+}

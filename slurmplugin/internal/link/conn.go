@@ -1,0 +1,113 @@
+// Package link is the plugin's end of the socket. No wait in it is longer than a second, and whatever
+// the sidecar does, a total never falls and never becomes absurd.
+package link
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+	"unicode"
+
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+// maxMilliwatts is more than the GPUs of any node draw.
+const maxMilliwatts = 200_000_000
+
+var (
+	errSilent   = errors.New("the sidecar did not answer in time")
+	errHungUp   = errors.New("the sidecar hung up")
+	errNonsense = errors.New("the sidecar sent nonsense")
+)
+
+// Result is the answer to one of Slurm's calls. With an error, it holds the last good total.
+type Result struct {
+	wire.Reply
+	Err error
+}
+
+// conn is a connection to the sidecar.
+type conn struct {
+	socket  *os.File
+	replies chan Result // closed after the first error
+}
+
+// dial never blocks. It does without package net, which would add a resolver to every slurmstepd.
+func dial(path string) (*conn, error) {
+	fd, err := syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_NONBLOCK|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("making a socket: %w", err)
+	}
+	if err := syscall.Connect(fd, &syscall.SockaddrUnix{Name: path}); err != nil {
+		_ = syscall.Close(fd)
+		return nil, fmt.Errorf("cannot reach the sidecar at %s: %w", path, err)
+	}
+	c := &conn{socket: os.NewFile(uintptr(fd), path), replies: make(chan Result)}
+	go c.receive()
+	return c, nil
+}
+
+func (c *conn) receive() {
+	defer close(c.replies)
+	for reader := wire.NewReader(c.socket); ; {
+		var result Result
+		switch err := reader.Read(&result.Reply); {
+		case errors.Is(err, wire.ErrMalformed):
+			result.Err = fmt.Errorf("%w: %w", errNonsense, err)
+		case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
+			result.Err = errHungUp
+		case err != nil:
+			result.Err = err
+		case !sane(result.Reply):
+			result.Err = errNonsense
+		}
+		if c.replies <- result; result.Err != nil {
+			return
+		}
+	}
+}
+
+func sane(reply wire.Reply) bool {
+	power := func(milliwatts *int64) bool {
+		return milliwatts == nil || (*milliwatts >= 0 && *milliwatts <= maxMilliwatts)
+	}
+	for _, gpu := range reply.GPUs {
+		if !power(gpu.Milliwatts) || gpu.Index < 0 {
+			return false
+		}
+	}
+	return reply.Version >= 1 && reply.Version <= wire.Version && reply.Microjoules >= 0 &&
+		power(reply.Milliwatts) && power(&reply.MeanMilliwatts)
+}
+
+// possible reports whether a node's GPUs could use this much in that time.
+func possible(microjoules int64, elapsed time.Duration) bool {
+	return microjoules/maxMilliwatts <= elapsed.Milliseconds()+1000
+}
+
+// send does not block: at most one request is unanswered, and it fits in the socket's buffer.
+func (c *conn) send(request wire.Request) error {
+	request.Version = wire.Version
+	_ = c.socket.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
+	return wire.Write(c.socket, request)
+}
+
+func (c *conn) close() {
+	_ = c.socket.Close()
+	for range c.replies { // lets receive end
+	}
+}
+
+// OneLine makes an error fit for slurmd's log.
+func OneLine(err error) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return ' '
+	}, err.Error())
+}

@@ -1,0 +1,87 @@
+// Slurmplugin is libstepwatt.so, which forwards Slurm's energy calls to the sidecar. The C front in
+// cgo/ loads it, and makes one call at a time.
+//
+// It lives in slurmd and in every slurmstepd, so it keeps to one P and watches no cgroup.
+//
+//go:debug containermaxprocs=0
+//go:debug updatemaxprocs=0
+package main
+
+// #cgo CFLAGS: -I${SRCDIR}/../cgo
+// #include "forwarder.h"
+import "C"
+
+import (
+	"runtime"
+	"unsafe"
+
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+	"github.com/stepwatt/stepwatt/slurmplugin/internal/link"
+)
+
+var (
+	node *link.Node
+	step *link.Step
+)
+
+func main() {}
+
+//export stepwatt_forward_1
+func stepwatt_forward_1(request *C.struct_stepwatt_request, answer *C.struct_stepwatt_answer) {
+	var result link.Result
+	switch request.op {
+	case C.STEPWATT_HELLO:
+		runtime.GOMAXPROCS(1)
+	case C.STEPWATT_NODE:
+		if node == nil {
+			node = link.NewNode(wire.Socket)
+		}
+		result = node.Read()
+	default:
+		result = forwardStep(request)
+	}
+	fill(answer, result)
+}
+
+func forwardStep(request *C.struct_stepwatt_request) link.Result {
+	if step == nil {
+		step = link.NewStep(wire.Socket)
+	}
+	// The front drops calls while an earlier one is late, so any call may be the first to bring news.
+	step.Describe(describe(&request.step, request.op == C.STEPWATT_LAUNCH || request.op == C.STEPWATT_READ))
+
+	switch request.op {
+	case C.STEPWATT_BEGIN:
+		gate := request.step.gate
+		return step.Begin(func() { openGate(gate) })
+	case C.STEPWATT_LAUNCH:
+		return step.Launch()
+	case C.STEPWATT_READ:
+		return step.Read(request.childless != 0)
+	case C.STEPWATT_POWER:
+		return step.Power()
+	case C.STEPWATT_END:
+		return step.End()
+	default:
+		return link.Result{}
+	}
+}
+
+func fill(answer *C.struct_stepwatt_answer, result link.Result) {
+	known := func(milliwatts *int64) C.int64_t {
+		if milliwatts == nil {
+			return C.STEPWATT_UNKNOWN
+		}
+		return C.int64_t(*milliwatts)
+	}
+	*answer = C.struct_stepwatt_answer{
+		microjoules: C.int64_t(result.Microjoules), milliwatts: known(result.Milliwatts),
+		mean_milliwatts: C.int64_t(result.MeanMilliwatts), gpu_count: C.int32_t(min(len(result.GPUs), len(answer.gpus))),
+	}
+	for i, gpu := range result.GPUs[:answer.gpu_count] {
+		answer.gpus[i].index, answer.gpus[i].milliwatts = C.int32_t(gpu.Index), known(gpu.Milliwatts)
+	}
+	if result.Err != nil {
+		copy(unsafe.Slice((*byte)(unsafe.Pointer(&answer.problem)), len(answer.problem)-1), link.OneLine(result.Err))
+	}
+}
