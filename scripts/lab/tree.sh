@@ -19,7 +19,7 @@ flock 9
 
 packages=(slurmd slurmctld slurmdbd slurm-client libslurm-dev slurm-wlm-hdf5-plugin slurm-wlm-rsmi-plugin
 	munge mariadb-server hdf5-tools librocm-smi-dev procps iproute2 jq curl)
-[[ $suite == bookworm ]] || packages+=(libamd-smi-dev)
+if [[ $suite == bookworm ]]; then packages+=(libc6-dev); else packages+=(libamd-smi-dev); fi
 
 in_tree() { unshare --mount --pid --fork --kill-child --mount-proc="$tree/proc" chroot "$tree" "$@"; }
 

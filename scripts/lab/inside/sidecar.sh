@@ -1,0 +1,35 @@
+# shellcheck shell=bash
+# Runs a node's sidecar: n1's, unless another is named.
+
+declare -A sidecar
+
+launch_sidecar() {
+	local name=${1:-n1}
+	# shellcheck disable=SC2016,SC2154
+	sidecar[$name]=$(on "$name" env LD_LIBRARY_PATH="$doubles" sh -c 'stepwatt daemon >>"$0" 2>&1 & echo $!' "/var/log/stepwatt-$name.log")
+}
+
+start_sidecar() {
+	launch_sidecar "${1:-n1}"
+	eventually on "${1:-n1}" stepwatt status
+}
+
+# stop_sidecar [SIGNAL [NODE]]
+stop_sidecar() {
+	local pid=${sidecar[${2:-n1}]}
+	kill "-${1:-TERM}" "$pid"
+	eventually not test -e "/proc/$pid"
+}
+
+# status FILTER puts the status through jq, and fails on null or false.
+status() { stepwatt status --json | jq -er "$@"; }
+
+# gpu NAME FILTER does the same for one GPU.
+gpu() { status ".gpus[] | select(any(.files[]; endswith(\"/$1\"))) | $2"; }
+
+# record JOB[.STEP] FILTER does the same for the last stored record.
+record() {
+	local step=null
+	[[ $1 == *.* ]] && step=\"${1#*.}\"
+	curl -s --unix-socket /run/stepwatt/status.sock "http://stepwatt/v1/jobs/${1%.*}" | jq -er "map(select(.step == $step)) | last | values | $2"
+}

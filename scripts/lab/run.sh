@@ -1,0 +1,89 @@
+#!/usr/bin/env bash
+# usage: run.sh RELEASE v1|v2 SCRIPT [FILE...]
+# Runs a bash script as root on a private machine that has Slurm, and ends with its exit status.
+# The FILEs are there in /opt/lab/data. stage.sh must have run for the release.
+set -euo pipefail
+here=$(dirname "$(realpath "$0")")
+# shellcheck source=scripts/lab/releases.sh
+. "$here/releases.sh"
+
+release=$1 cgroup=$2 script=$3
+tree=$(tree_of "$release")
+stage=$here/../../build/lab/$release
+limit=${LAB_TIME_LIMIT:-600} # seconds
+cgroups=()
+machine=
+
+clean_up() {
+	if [[ $machine ]]; then
+		kill "$machine" 2>/dev/null || true
+		wait "$machine" || true
+	fi
+	for _ in {1..50}; do
+		((${#cgroups[@]} == 0)) || find "${cgroups[@]}" -depth -type d -delete 2>/dev/null || true
+		[[ -d ${cgroups[0]:-} || -d ${cgroups[1]:-} ]] || break
+		sleep 0.1 # its last processes are still ending
+	done
+	rm -rf "$files"
+}
+
+# A Ctrl-C reaches only this script, which then ends the machine.
+run_machine() {
+	local status=0
+	timeout --kill-after=2 "$limit" "$@" </dev/null &
+	machine=$!
+	wait "$machine" || status=$?
+	machine=
+	return "$status"
+}
+
+in_namespaces() {
+	local controller own
+	for controller in devices freezer; do
+		own=$(sed -n "s/^[0-9]*:$controller://p" /proc/self/cgroup)
+		cgroups+=("$(mktemp -d "/sys/fs/cgroup/$controller${own%/}/stepwatt-lab.XXXXXX")")
+	done
+	# shellcheck disable=SC2016
+	run_machine bash -ec '
+		echo $$ >"$3/cgroup.procs"; echo $$ >"$4/cgroup.procs"
+		exec unshare --mount --net --uts --ipc --pid --cgroup --fork --kill-child bash -ec "$0" - "$1" "$2"' '
+		mount --bind "$1" "$1"; mount --bind "$2" "$1/opt/lab"; mount -o remount,bind,ro "$1"
+		cd "$1"; pivot_root . mnt; exec chroot . bash /opt/lab/inside/init.sh namespaces v1' \
+		"$tree" "$files" "${cgroups[@]}"
+}
+
+# slurmd refuses cgroup v2 on a host that also has v1, and many hosts have no v1.
+in_virtual_machine() {
+	(
+		flock 9
+		[[ -f $tree.img ]] || { mkfs.ext4 -q -O ^has_journal -d "$tree" "$tree.img.new" 1500M >/dev/null && mv "$tree.img.new" "$tree.img"; }
+	) 9>"$tree.lock"
+	mkfs.ext4 -q -O ^has_journal -d "$files" "$files.img" 200M >/dev/null
+	mv "$files.img" "$files/image"
+	local accelerator=tcg
+	[[ -w /dev/kvm ]] && accelerator=kvm:tcg
+	run_machine qemu-system-x86_64 -machine accel=$accelerator -cpu max -smp 2 -m 1536 -nic none -display none -no-reboot \
+		-kernel "$(tree_of 22.05)/boot/vmlinuz" -device nvme,serial=lab \
+		-drive "file=$tree.img,format=raw,if=none,id=tree,readonly=on" -device nvme-ns,drive=tree \
+		-drive "file=$files/image,format=raw,if=none,id=files,readonly=on" -device nvme-ns,drive=files \
+		-serial "file:$files/console" -serial stdio -serial "file:$files/status" \
+		-append "root=/dev/nvme0n1 rootwait ro console=ttyS0 quiet panic=-1 mitigations=off init=/bin/bash -- -c \"mount -n -t devtmpfs dev /dev; mount -n -r /dev/nvme0n2 /opt/lab; exec bash /opt/lab/inside/init.sh vm $cgroup\""
+	[[ -s $files/status ]] || tail -n 20 "$files/console" >&2
+	[[ $(tr -d '\r\n' <"$files/status") == 0 ]]
+}
+
+files=$(mktemp -d "$stage.XXXXXX")
+trap clean_up EXIT
+trap 'exit 130' INT TERM
+cp -al "$stage/." "$files/"
+mkdir "$files/data"
+cp -r "$here/inside" "$here/../../conf" "${@:4}" "$files/data/"
+mv "$files"/data/{inside,conf} "$files/"
+cp "$script" "$files/script.sh"
+chmod -R a+rX "$files"
+
+if [[ $cgroup == v1 ]] && grep -q '^[0-9]*:devices:' /proc/self/cgroup && grep -q '^[0-9]*:freezer:' /proc/self/cgroup; then
+	in_namespaces
+else
+	in_virtual_machine
+fi

@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# usage: stage.sh RELEASE...
+# Builds stepwatt and the simulated GPUs for each Slurm release, into build/lab/RELEASE.
+set -euo pipefail
+cd "$(dirname "$(realpath "$0")")/../.."
+# shellcheck source=scripts/lab/releases.sh
+. scripts/lab/releases.sh
+
+# 22.05's tree has the oldest libc and the virtual machine's kernel, and 24.11's has AMD's headers.
+printf '%s\n' 22.05 24.11 "$@" | sort -u | xargs -P 3 -n 1 scripts/lab/tree.sh
+
+# What is linked with the oldest libc runs in every tree, whatever the host has.
+sysroot=$(tree_of 22.05)
+libdir=usr/lib/$(gcc -print-multiarch)
+export CC="gcc --sysroot=$sysroot -B$sysroot/$libdir"
+compile() { $CC -O2 -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror "$@"; }
+
+common=$PWD/build/lab/common
+sim=testdata/gpusim
+rm -rf "$common"
+mkdir -p "$common"/{bin,faulty,include,doubles/{nvml,nvml-bare,rocm_smi,amd_smi}}
+go mod download github.com/NVIDIA/go-nvml
+ln -s "$(tree_of 24.11)"/usr/include/{rocm_smi,amd_smi} "$(go list -m -f '{{.Dir}}' github.com/NVIDIA/go-nvml)/pkg/nvml/nvml.h" "$common/include/"
+double() { compile -shared -fPIC -isystem "$common/include" -o "$common/doubles/$1" "${@:2}" $sim/sim.c; }
+double nvml/libnvidia-ml.so.1 $sim/nvml.c
+double nvml-bare/libnvidia-ml.so.1 -DBARE $sim/nvml.c
+double rocm_smi/librocm_smi64.so $sim/rocm_smi.c
+double amd_smi/libamd_smi.so $sim/amd_smi.c
+ln -s librocm_smi64.so "$common/doubles/rocm_smi/librocm_smi64.so.1"
+rm -r "$common/include"
+compile -o "$common/bin/gpusim" $sim/{gpusim,sim,devices}.c
+go build -trimpath -o "$common/bin/" ./testdata/impostor
+CGO_CFLAGS="-DFORWARDER_SUM=$(cksum <cgo/forwarder.h | cut -d' ' -f1)" \
+	go build -trimpath -buildmode=c-shared -o "$common/faulty/libstepwatt.so" ./testdata/faulty
+make -s BUILD="$common" "$common/stepwatt" "$common/libstepwatt.so"
+
+for release; do
+	stage=$PWD/build/lab/$release
+	rm -rf "$stage"
+	cp -al "$common" "$stage"
+	mkdir -p "$stage"/{plugins,slurm/include}
+	ln -s "$(tree_of "$release")/usr/include/slurm" "$stage/slurm/include/"
+	make -s BUILD="$stage/plugins" SLURM_PREFIX="$stage/slurm" "$stage/plugins/acct_gather_energy_stepwatt.so"
+	compile -isystem "$stage/slurm/include" -o "$stage/bin/nodeenergy" testdata/nodeenergy/nodeenergy.c \
+		"$(tree_of "$release")/$libdir/libslurm.so" -Wl,--allow-shlib-undefined
+	mv "$stage/stepwatt" "$stage/bin/"
+	mv "$stage/libstepwatt.so" "$stage/plugins/"
+	rm -r "$stage/slurm"
+done

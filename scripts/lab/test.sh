@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# usage: test.sh RELEASE:v1|v2[:GLOB]...
+# Runs the scenarios in testdata/scenarios, each on a cluster of its own, several at a time.
+set -euo pipefail
+cd "$(dirname "$(realpath "$0")")/../.."
+logs=build/lab/logs
+
+run_one() {
+	local name log
+	name=$(basename "$3" .sh)
+	log=$logs/$1-$2-$name.log
+	if scripts/lab/run.sh "$1" "$2" "$3" &>"$log"; then
+		echo "ok    $1 $2 $name ($SECONDS s)"
+	else
+		echo "FAIL  $1 $2 $name ($SECONDS s; all of it is in $log)"$'\n'"$(grep -m 1 -B 12 '^FAILED' "$log" || tail -n 12 "$log")"
+		return 1
+	fi
+}
+export -f run_one
+export logs
+
+mapfile -t releases < <(printf '%s\n' "${@%%:*}" | sort -u)
+scripts/lab/stage.sh "${releases[@]}"
+mkdir -p $logs
+
+# Scenarios mostly sleep, but an emulated machine keeps a core busy.
+status=0
+for cgroup in v1 v2; do
+	side_by_side=$(nproc)
+	[[ $cgroup == v1 ]] && grep -q '^[0-9]*:devices:' /proc/self/cgroup && side_by_side=$((3 * side_by_side))
+	for target; do
+		IFS=: read -r release wanted glob <<<"$target"
+		# shellcheck disable=SC2086
+		[[ $wanted != "$cgroup" ]] || printf "$release $cgroup %s\n" testdata/scenarios/${glob:-*}.sh
+	done | xargs -r -L 1 -P "${LAB_JOBS:-$side_by_side}" bash -c 'run_one "$@"' - || status=1
+done
+exit $status

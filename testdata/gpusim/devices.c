@@ -1,0 +1,163 @@
+/* What the kernel would show: device files, and for AMD, enough of sysfs for its real libraries. */
+#include <err.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "sim.h"
+
+#define PCI_ROOT "/sys/devices/pci0000:00"
+#define KFD_NODES "/sys/class/kfd/kfd/topology/nodes"
+
+enum { NVIDIA_MAJOR = 195, DRM_MAJOR = 226, CAPS_MAJOR = 237 };
+
+/* Each result lasts for the next few calls. */
+__attribute__((format(printf, 1, 2))) static char *text(const char *format, ...)
+{
+	static char buffers[16][512];
+	static unsigned next;
+	char *buffer = buffers[next++ % 16];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(buffer, sizeof(*buffers), format, args);
+	va_end(args);
+	return buffer;
+}
+
+static char *with_parents(char *path)
+{
+	for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+		*slash = '\0';
+		mkdir(path, 0777);
+		*slash = '/';
+	}
+	return path;
+}
+
+/* In place, so that a reader never finds the file empty. */
+static void write_bytes(char *path, const void *bytes, size_t size)
+{
+	int fd = open(path, O_WRONLY);
+
+	if (fd < 0)
+		fd = open(with_parents(path), O_WRONLY | O_CREAT, 0666);
+	if (fd < 0 || write(fd, bytes, size) < 0)
+		err(1, "%s", path);
+	close(fd);
+}
+
+static void write_text(char *path, const char *content) { write_bytes(path, content, strlen(content)); }
+
+static void link_to(const char *target, char *path)
+{
+	unlink(path);
+	if (symlink(target, with_parents(path)) != 0)
+		err(1, "%s", path);
+}
+
+static void make_device(char *path, int major, int minor)
+{
+	if (access(path, F_OK) != 0 && mknod(with_parents(path), S_IFCHR | 0666, makedev(major, minor)) != 0)
+		err(1, "%s", path);
+}
+
+static char *address(const struct gpu *gpu) { return text("0000:%02x:00.0", (int)gpu->bus); }
+
+static char *attribute(const struct gpu *gpu, const char *name) { return text(PCI_ROOT "/%s/%s", address(gpu), name); }
+
+static void create_nvidia(const struct gpu *gpu)
+{
+	int minor = gpu->minor;
+
+	make_device(text("/dev/nvidia%d", minor), NVIDIA_MAJOR, minor);
+	for (int i = 0; i < MAX_MIG && gpu->mig[i]; i++) {
+		int cap = 100 * minor + 10 * (i + 1);
+		FILE *table = fopen(with_parents(text("/proc/driver/nvidia-caps/mig-minors")), "a");
+
+		if (!table)
+			err(1, "mig-minors");
+		fprintf(table, "gpu%d/gi%d/access %d\ngpu%d/gi%d/ci0/access %d\n", minor, i + 1, cap, minor, i + 1, cap + 1);
+		fclose(table);
+		make_device(text("/dev/nvidia-caps/nvidia-cap%d", cap), CAPS_MAJOR, cap);
+		make_device(text("/dev/nvidia-caps/nvidia-cap%d", cap + 1), CAPS_MAJOR, cap + 1);
+	}
+}
+
+/* The first partition has the PCI function. The others are platform devices. */
+static void create_partition(const struct gpu *gpu, int partition)
+{
+	int minor = gpu->minor + partition, node = minor - 127;
+	char name[32], parent[64];
+
+	snprintf(name, sizeof(name), "%s", partition ? text("amdgpu_xcp_%d", minor) : address(gpu));
+	snprintf(parent, sizeof(parent), "devices/%s/%s", partition ? "platform" : "pci0000:00", name);
+	for (int render = 0; render < 2; render++) {
+		char *drm = render ? text("renderD%d", minor) : text("card%d", minor - 128);
+
+		link_to(text("../../../%s", name), text("/sys/%s/drm/%s/device", parent, drm));
+		link_to(text("../../%s/drm/%s", parent, drm), text("/sys/class/drm/%s", drm));
+	}
+	make_device(text("/dev/dri/renderD%d", minor), DRM_MAJOR, minor);
+
+	with_parents(text(KFD_NODES "/%d/io_links/", node));
+	write_text(text(KFD_NODES "/%d/gpu_id", node), text("%d\n", 1000 + minor));
+	write_text(text(KFD_NODES "/%d/properties", node),
+		   text("location_id %d\ndomain 0\nhive_id 0\narray_count 8\nsimd_arrays_per_engine 1\n"
+			"cu_per_simd_array 14\ndrm_render_minor %d\n", (int)gpu->bus * 256 + partition, minor));
+}
+
+static void create_amd(const struct gpu *gpu)
+{
+	static const char *const ids[] = { [MI210] = "0x740f", [MI250] = "0x740c", [MI300X] = "0x74a1", [MI300A] = "0x74a0" };
+
+	write_text(attribute(gpu, "vendor"), "0x1002\n");
+	write_text(attribute(gpu, "device"), text("%s\n", ids[gpu->model]));
+	write_text(attribute(gpu, "vbios_version"), "simulated\n");
+	write_text(attribute(gpu, "hwmon/hwmon0/name"), "amdgpu\n");
+	write_text(attribute(gpu, "hwmon/hwmon0/in0_label"), "vddgfx\n");
+	write_text(attribute(gpu, "hwmon/hwmon0/power1_label"), "PPT\n");
+	write_text(attribute(gpu, "hwmon/hwmon0/power1_cap_max"), "750000000\n");
+	devices_show_power(gpu);
+	devices_show_metrics(gpu);
+	for (int partition = 0; partition == 0 || partition < gpu->partitions; partition++)
+		create_partition(gpu, partition);
+}
+
+void devices_create(const struct gpu *gpu)
+{
+	if (gpu->vendor == NVIDIA)
+		create_nvidia(gpu);
+	else
+		create_amd(gpu);
+}
+
+void devices_show_power(const struct gpu *gpu)
+{
+	const char *name = gpu->model >= MI300X ? "hwmon/hwmon0/power1_input" : "hwmon/hwmon0/power1_average";
+	bool silent = gpu->secondary || gpu->power == POWER_MISSING;
+
+	if (gpu->vendor == AMD)
+		write_text(attribute(gpu, name), text("%010" PRId64 "\n", silent ? 0 : shown_milliwatts(gpu) * 1000));
+}
+
+/* The firmware's table: revision 1.3 on MI200, and 1.5 on MI300. */
+void devices_show_metrics(const struct gpu *gpu)
+{
+	const bool mi300 = gpu->model >= MI300X;
+	const uint16_t size = mi300 ? 360 : 120, watts = shown_milliwatts(gpu) / 1000;
+	const uint64_t energy_and_stamp[] = { amd_count(gpu, shown_microjoules(gpu)), sim_now() };
+	unsigned char table[360] = { [2] = 1, [3] = mi300 ? 5 : 3 };
+
+	memcpy(table, &size, sizeof(size));
+	memcpy(table + (mi300 ? 10 : 22), &watts, sizeof(watts));
+	memcpy(table + (mi300 ? 88 : 24), energy_and_stamp, sizeof(energy_and_stamp));
+	if (gpu->vendor == AMD)
+		write_bytes(attribute(gpu, "gpu_metrics"), table, size);
+}
