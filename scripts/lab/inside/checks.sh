@@ -7,7 +7,7 @@ slowness=1
 
 show_logs() {
 	local log
-	echo "FAILED: $1, at line $2 of the scenario"
+	echo "FAILED at line $2 of the scenario: $1"
 	timeout 5 sacct -a -D -S now-1day -o JobID%-14,State%-12,Elapsed,ConsumedEnergyRaw || true
 	timeout 5 stepwatt status || true
 	for log in /run/lab/truth /var/log/{slurmctld,n?,stepwatt-*}.log; do
@@ -64,14 +64,18 @@ truth() {
 
 rows() { sacct -a -n -P -D -S now-1day -o JobIDRaw,State,ConsumedEnergyRaw; }
 
-ended_rows() { rows | awk -F'|' -v id="$1" '$1 == id && $2 !~ /RUNNING|PENDING/ { print $3; found = 1 } END { exit !found }'; }
+# sacct shows a job as ended before its last step's figure has arrived.
+final_rows() {
+	rows | awk -F'|' -v id="$1" -v job="${1%.*}" '
+		$1 == id { print $3; found = 1 }
+		($1 == job || index($1, job ".") == 1) && $2 ~ /RUNNING|PENDING/ { early = 1 }
+		END { exit early || !found }'
+}
 
-# charged ROW is sacct's ConsumedEnergyRaw for a job or step, once it has ended.
+# charged ROW is sacct's ConsumedEnergyRaw for a job or step, once the job has ended.
 charged() {
-	eventually no_jobs --jobs "${1%.*}"
-	eventually ended_rows "${1%.*}"
-	eventually ended_rows "$1"
-	ended_rows "$1" | tail -n 1
+	PATIENCE=120 eventually final_rows "$1"
+	final_rows "$1" | tail -n 1
 }
 
 # billed ROW [JOULES [PERCENT]] checks sacct: by default against the step's own burn, or for a job and
@@ -94,3 +98,21 @@ all_nodes_idle() {
 	drained_of_jobs
 	eventually gives idle sinfo -h -o %T
 }
+
+# timed COMMAND... leaves the seconds that it took in $took.
+timed() {
+	local began=$EPOCHREALTIME
+	"$@"
+	# shellcheck disable=SC2034
+	took=$(calc "$EPOCHREALTIME - $began")
+}
+
+at_most() { [[ $(calc "$1 <= $2") == 1 ]] || fail "got $1, expected at most $2"; }
+
+# complaints JOB lists what the plugin has said about a job in slurmd's log.
+complaints() { grep "stepwatt: job $1 " /var/log/n1.log; }
+
+at_least_release() { [[ ! $SLURM_RELEASE < $1 ]]; }
+
+# stepd JOB.STEP is the process id of a step's slurmstepd.
+stepd() { pgrep -f "^slurmstepd: \\[$1[] ]" | head -n 1; }

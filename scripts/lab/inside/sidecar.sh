@@ -33,3 +33,15 @@ record() {
 	[[ $1 == *.* ]] && step=\"${1#*.}\"
 	curl -s --unix-socket /run/stepwatt/status.sock "http://stepwatt/v1/jobs/${1%.*}" | jq -er "map(select(.step == $step)) | last | values | $2"
 }
+
+# meters_truly GPU... checks that over a few seconds the sidecar gains what each GPU uses.
+meters_truly() {
+	local name low shown high
+	for name; do
+		low=$(gpusim get "$name" joules) shown=$(gpu "$name" .joules) high=$(gpusim get "$name" joules)
+		local offset="$shown - ($low + $high) / 2" slack="($high - $low) / 2"
+		sleep 3
+		low=$(gpusim get "$name" joules) shown=$(gpu "$name" .joules) high=$(gpusim get "$name" joules)
+		near "$(calc "$shown - ($offset)")" "$(calc "($low + $high) / 2")" 0 "$(calc "$slack + ($high - $low) / 2 + 15")"
+	done
+}

@@ -1,0 +1,55 @@
+# Whatever has become of the sidecar or the library, jobs run, and only slurmd's log hears of it.
+four_gpus nvidia
+conf AcctGatherNodeFreq=1
+start_sidecar
+cluster_up
+
+job=0
+sixteen_tasks() {
+	job=$((job + 1))
+	timed srun -n 16 --gres=gpu:1 sh -c "$1; echo ran" >out 2>err
+	equal "$(grep -c '^ran$' out)" 16
+	equal "$(<err)" ""
+}
+
+# runs_despite CAUSE [COMMAND]
+runs_despite() {
+	say "$1"
+	sixteen_tasks "${2:-true}; sleep 1"
+	echo "$took s, against $usual s"
+	at_most "$took" "$usual + 3 * $slowness"
+	for row in $job $job.0; do at_most "$(charged $row)" $((50 * slowness)); done
+	equal "$(complaints $job | wc -l)" 1
+	complaints $job | grep "$1"
+	all_nodes_idle
+}
+
+sixteen_tasks 'sleep 1'
+usual=$took
+not complaints $job
+
+kill -STOP "${sidecar[n1]}"
+runs_despite 'did not answer in time'
+kill -CONT "${sidecar[n1]}"
+eventually status '.steps == []'
+
+(eventually test -f started && kill -STOP "${sidecar[n1]}") &
+runs_despite 'did not answer in time' 'touch started'
+stop_sidecar KILL
+runs_despite 'connection refused'
+rm /run/stepwatt/plugin.sock
+runs_despite 'no such file'
+
+for nonsense in garbage endless absurd negative future; do
+	impostor $nonsense &
+	eventually test -S /run/stepwatt/plugin.sock
+	runs_despite 'sent nonsense'
+	kill $!
+	rm /run/stepwatt/plugin.sock
+done
+
+start_sidecar
+rm /run/lab/plugins/libstepwatt.so
+runs_despite 'libstepwatt.so: cannot open'
+cp /opt/lab/doubles/amd_smi/libamd_smi.so /run/lab/plugins/libstepwatt.so
+runs_despite 'libstepwatt.so is from another release'

@@ -1,0 +1,38 @@
+# Jobs that end early, run twice or come in arrays.
+four_gpus amd
+conf AuthInfo=cred_expire=10 # a requeued job waits this long
+start_sidecar
+cluster_up
+
+say "a time limit, which slurmctld checks twice a minute"
+sbatch --gres=gpu:1 --time=1 --wrap 'exec gpusim burn 100 200'
+drawing renderD128 104
+scontrol update JobId=1 EndTime=now+2
+
+say "scancel"
+sbatch --gres=gpu:1 --wrap 'srun gpusim burn 300 100'
+eventually step_runs 2.0
+sleep 2
+scancel 2
+for row in 2 2.0; do billed $row; done
+
+say "a requeue: each run has its own rows"
+sbatch --gres=gpu:1 --requeue --wrap 'exec gpusim burn 400 $((SLURM_RESTART_COUNT ? 1 : 100))'
+eventually step_runs 3.batch
+sleep 2
+scontrol requeue 3
+PATIENCE=120 eventually truth 3.batch 1
+billed 3 "$(truth 3.batch 1)"
+near "$(final_rows 3.batch | head -n 1)" "$(truth 3.batch 0)" 1 25
+near "$(final_rows 3.extern | head -n 1)" "$(truth 3.batch 0)" 1 100
+eventually record 3 '.restarts == 1'
+
+say "an array"
+sbatch --gres=gpu:1 --array=1-4 --wrap 'gpusim burn $((100 * SLURM_ARRAY_TASK_ID)) 2'
+drained_of_jobs
+for row in 4 5 6 7; do billed $row; done
+
+say "the job with the time limit"
+for row in 1 1.batch; do billed $row; done
+rows | grep '^1|TIMEOUT'
+all_nodes_idle

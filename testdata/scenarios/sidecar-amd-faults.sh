@@ -1,0 +1,43 @@
+# hwmon takes over from a library that hangs, freezes or crashed the last run.
+four_gpus amd
+start_sidecar
+cluster_up
+
+job=0
+# through SETTING runs a step of 10 s, and gives its GPU this fault on the way.
+through() {
+	job=$((job + 1))
+	srun --gres=gpu:1 gpusim burn 300 10 &
+	drawing renderD128 304
+	sleep 1
+	gpusim set renderD128 "$1"
+}
+
+say "a hang"
+through fault=hang
+eventually gpu renderD128 '.method == "integrated power" and .watts == 304 and (.warning | test("not answering"))'
+billed $job.0 "" 2
+gpusim set renderD128 fault=none
+eventually status 'all(.gpus[]; .method == "counter" and .health == "ok")'
+
+say "a frozen counter"
+through counter=frozen
+billed $job.0 "" 2
+gpu renderD128 '.method == "integrated power" and .health == "degraded"'
+gpusim set renderD128 counter=ok
+eventually gpu renderD128 '.method == "counter"'
+
+say "a crash"
+through fault=crash
+eventually not test -e "/proc/${sidecar[n1]}"
+start_sidecar
+stepwatt status | grep 'crashed the last run'
+eventually record $job.0 '.sensors[0].method == "integrated power"'
+# What the sidecar cannot know, it marks as a gap.
+billed $job.0 "$(calc "$(truth $job.0) - 304 * $(record $job.0 '.sensors[0].gap_seconds')")" 4
+
+say "being killed is not a crash of the library's"
+gpusim set renderD128 fault=none
+stop_sidecar KILL
+start_sidecar
+eventually gpu renderD128 '.method == "counter"'
