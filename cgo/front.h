@@ -36,6 +36,10 @@ struct stepwatt_gate *gate_create(void);
 void gate_open(void);
 void gate_wait(void);
 
+/* extern.c: makes the extern step the last to end. extern_prepare must be called as root. */
+void extern_prepare(uint32_t job_id, bool extern_step);
+void extern_outlast_others(void);
+
 /* prolog.c: carries what only the prolog is told to the job's slurmstepds. */
 void prolog_save(uint32_t job_id);
 bool prolog_load(uint32_t job_id, char *text, size_t size);

@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -43,6 +44,7 @@ struct stepwatt_step *step_start(void)
 	copy_variable("SLURMD_NODENAME", step->node_name, sizeof(step->node_name));
 	copy_variable("SLURM_CONF", step->conf_path, sizeof(step->conf_path));
 	log_prepare();
+	extern_prepare(step->job_id, strstr(step->title, ".extern") != NULL);
 	stepd = getpid();
 	step_call(STEPWATT_CONNECT);
 	return step;
@@ -74,6 +76,8 @@ struct stepwatt_answer step_call(enum stepwatt_op op)
 	if (!ended) {
 		request.op = op;
 		request.childless = op == STEPWATT_READ && childless();
+		if (request.childless)
+			extern_outlast_others();
 		library_call(&request, &last);
 		ended = op == STEPWATT_END;
 

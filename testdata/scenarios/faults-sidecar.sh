@@ -7,7 +7,7 @@ cluster_up
 job=0
 sixteen_tasks() {
 	job=$((job + 1))
-	timed srun -n 16 --gres=gpu:1 sh -c "$1; echo ran" >out 2>err
+	timed srun --quiet -n 16 --gres=gpu:1 sh -c "$1; echo ran" >out 2>err
 	equal "$(grep -c '^ran$' out)" 16
 	equal "$(<err)" ""
 }

@@ -14,7 +14,7 @@ survives() {
 	local slurmd
 	slurmd=$(</run/n1.pid)
 	timeout $((20 * slowness)) setpriv --reuid=user1 --regid=user1 --init-groups \
-		srun -n 4 --gres=gpu:1 sh -c 'sleep 1; echo ran' >out 2>err
+		srun --quiet -n 4 --gres=gpu:1 sh -c 'sleep 1; echo ran' >out 2>err
 	equal "$(xargs <out)$(<err)" "ran ran ran ran"
 	equal "$(charged $job)" 0
 	complaints $job | grep "$2"

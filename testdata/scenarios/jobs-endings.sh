@@ -16,21 +16,29 @@ sleep 2
 scancel 2
 for row in 2 2.0; do billed $row; done
 
+say "scancel, of a script that goes on working after SIGTERM"
+sbatch --gres=gpu:1 --wrap 'trap "gpusim burn 500 2" TERM; gpusim burn 100 100 & wait'
+eventually step_runs 3.batch
+sleep 1
+scancel 3
+for row in 3 3.batch; do billed $row; done
+
 say "a requeue: each run has its own rows"
 sbatch --gres=gpu:1 --requeue --wrap 'exec gpusim burn 400 $((SLURM_RESTART_COUNT ? 1 : 100))'
-eventually step_runs 3.batch
+eventually step_runs 4.batch
 sleep 2
-scontrol requeue 3
-PATIENCE=120 eventually truth 3.batch 1
-billed 3 "$(truth 3.batch 1)"
-near "$(final_rows 3.batch | head -n 1)" "$(truth 3.batch 0)" 1 25
-near "$(final_rows 3.extern | head -n 1)" "$(truth 3.batch 0)" 1 100
-eventually record 3 '.restarts == 1'
+scontrol requeue 4
+PATIENCE=120 eventually truth 4.batch 1
+billed 4 "$(truth 4.batch 1)"
+near "$(final_rows 4.batch | head -n 1)" "$(truth 4.batch 0)" 1 25
+near "$(final_rows 4.extern | head -n 1)" "$(truth 4.batch 0)" 1 100
+rows | grep '^4'
+eventually record 4 '.restarts == 1'
 
 say "an array"
 sbatch --gres=gpu:1 --array=1-4 --wrap 'gpusim burn $((100 * SLURM_ARRAY_TASK_ID)) 2'
 drained_of_jobs
-for row in 4 5 6 7; do billed $row; done
+for row in 5 6 7 8; do billed $row; done
 
 say "the job with the time limit"
 for row in 1 1.batch; do billed $row; done

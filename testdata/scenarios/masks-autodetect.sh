@@ -1,10 +1,11 @@
 # With AutoDetect, indexes follow the library's order, less the GPUs that slurm.conf does not ask for.
 gpusim add renderD130 model=mi210
-gpusim add renderD131 model=mi300x
 gpusim add renderD128 model=mi210
 gpusim add renderD129 model=mi210
+gpusim add renderD131 model=mi300x
 echo AutoDetect=rsmi >/etc/slurm/gres.conf
-node n1 gpu:mi210:3
+# Older releases refuse a node whose GPUs are not all in slurm.conf.
+if at_least_release 26.05; then node n1 gpu:mi210:3; else node n1 gpu:mi300x:1,gpu:mi210:3; fi
 start_sidecar
 cluster_up
 gpusim set renderD131 watts=650
@@ -17,7 +18,7 @@ for minor in 128 129 130; do
 	fi
 done
 END
-three_steps() { sbatch -n 3 --gres=gpu:3 --wrap "for step in 0 1 2; do srun -n 1 --exact --gres=gpu:1 $1 & done; wait"; }
+three_steps() { sbatch -n 3 --gres=gpu:mi210:3 --wrap "for step in 0 1 2; do srun -n 1 --exact --gres=gpu:mi210:1 $1 & done; wait"; }
 
 say "the kernel shows which file each index is"
 three_steps 'sh load'

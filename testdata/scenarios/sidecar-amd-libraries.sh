@@ -4,7 +4,7 @@ gpusim add renderD129 watts=410 bus=193
 gpusim add renderD128 watts=230 bus=201
 gpusim firmware &
 
-libraries=(/usr/lib/*/librocm_smi64.so.1)
+libraries=("$(find /usr/lib -name librocm_smi64.so.1)")
 at_least_release 24.11 && libraries+=(/usr/lib/*/libamd_smi.so)
 for library in "" "${libraries[@]}"; do
 	say "${library:-found by soname}"

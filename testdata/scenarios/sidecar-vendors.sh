@@ -33,6 +33,7 @@ grep 'no sidecar is listening' err
 
 say "an NVML with no optional function, and AMD SMI named in the configuration"
 doubles=/opt/lab/doubles/nvml-bare
+rm /var/lib/stepwatt/state.db
 printf '[amd]\nlibrary = "/opt/lab/doubles/amd_smi/libamd_smi.so"\n' >/etc/stepwatt/stepwatt.toml
 start_sidecar
 eventually gpu nvidia0 '.watts == 120 and .method == "integrated power" and .health == "ok"'
@@ -45,7 +46,7 @@ printf '[nvidia]\nlibrary = "/no/such.so"\n[amd]\nlibrary = "/no/other.so"\n' >/
 start_sidecar
 stepwatt status | grep 'warning: nvidia: .*/no/such.so'
 stepwatt status | grep 'warning: amd: using hwmon power alone: .*/no/other.so'
-gpu renderD128 '.watts == 340 and .method == "integrated power"'
+eventually gpu renderD128 '.watts == 340 and .method == "integrated power"'
 stop_sidecar
 
 say "sensors that include a CPU say so"

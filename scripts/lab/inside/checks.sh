@@ -67,14 +67,15 @@ rows() { sacct -a -n -P -D -S now-1day -o JobIDRaw,State,ConsumedEnergyRaw; }
 # sacct shows a job as ended before its last step's figure has arrived.
 final_rows() {
 	rows | awk -F'|' -v id="$1" -v job="${1%.*}" '
-		$1 == id { print $3; found = 1 }
-		($1 == job || index($1, job ".") == 1) && $2 ~ /RUNNING|PENDING/ { early = 1 }
+		$1 "" == id { print $3; found = 1 }
+		index($1 ".", job ".") == 1 && $2 ~ /RUNNING|PENDING/ { early = 1 }
 		END { exit early || !found }'
 }
 
 # charged ROW is sacct's ConsumedEnergyRaw for a job or step, once the job has ended.
 charged() {
-	PATIENCE=120 eventually final_rows "$1"
+	PATIENCE=120 eventually no_jobs --jobs "${1%.*}"
+	eventually final_rows "$1"
 	final_rows "$1" | tail -n 1
 }
 

@@ -125,7 +125,10 @@ func labelParts(cards []card, devices []device) {
 func describe(c card) gpu.Info {
 	info := gpu.Info{
 		ID: c.pci, Vendor: "amd", PCI: c.pci, Scope: gpu.ScopeGPU, KiloCount: kiloCount, Parts: c.parts,
-		Name: cmp.Or(c.attribute("product_name"), c.parts[0].Model, "AMD "+c.attribute("device")),
+		Name: cmp.Or(c.attribute("product_name"), c.parts[0].Model),
+	}
+	if info.Name == "" || strings.HasPrefix(info.Name, "0x") { // a library's word for a model that it does not know
+		info.Name = "AMD " + c.attribute("device")
 	}
 	if unique := c.attribute("unique_id"); strings.Trim(unique, "0") != "" {
 		info.ID = "GPU-" + unique
