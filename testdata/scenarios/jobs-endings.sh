@@ -17,7 +17,7 @@ scancel 2
 for row in 2 2.0; do billed $row; done
 
 say "scancel, of a script that goes on working after SIGTERM"
-sbatch --gres=gpu:1 --wrap 'trap "gpusim burn 500 2" TERM; gpusim burn 100 100 & wait'
+sbatch --gres=gpu:1 --wrap 'trap "kill \$!; gpusim burn 500 2" TERM; gpusim burn 100 100 & wait'
 eventually step_runs 3.batch
 sleep 1
 scancel 3

@@ -10,7 +10,7 @@ show_logs() {
 	echo "FAILED at line $2 of the scenario: $1"
 	timeout 5 sacct -a -D -S now-1day -o JobID%-14,State%-12,Elapsed,ConsumedEnergyRaw || true
 	timeout 5 stepwatt status || true
-	for log in /run/lab/truth /var/log/{slurmctld,n?,stepwatt-*}.log; do
+	for log in /run/lab/truth /var/log/{slurmdbd,slurmctld,n?,stepwatt-*}.log; do
 		[[ ! -f $log ]] || tail -v -n 25 "$log"
 	done
 }

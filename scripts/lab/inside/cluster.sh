@@ -116,6 +116,7 @@ start_database() {
 	mkdir -m 755 /run/munge
 	munged --force --log-file=/var/log/munged.log --seed-file=/run/munge/seed
 	cp -a /var/lib/mysql /run/mysql
+	mkdir /run/mysql/slurm_acct_db # slurmdbd could make it, but newer client libraries break on its second dial
 	mariadbd --no-defaults --user=root --datadir=/run/mysql --tmpdir=/tmp --socket=/run/mysql/socket --bind-address=127.0.0.1 \
 		--skip-grant-tables --innodb-log-file-size=8M --innodb-buffer-pool-size=32M --innodb-use-native-aio=0 &>/var/log/mariadb.log &
 	eventually test -S /run/mysql/socket

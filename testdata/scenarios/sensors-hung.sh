@@ -1,0 +1,42 @@
+# A GPU that hangs or falls off the bus costs only its own figures.
+four_gpus nvidia
+start_sidecar
+cluster_up
+threads() { find "/proc/${sidecar[n1]}/task" -mindepth 1 -maxdepth 1 | wc -l; }
+
+timed srun --gres=gpu:1 gpusim burn 300 1
+usual=$took
+
+say "a step beside a hung GPU is neither late nor wrong"
+gpusim set nvidia3 fault=hang
+gpusim set nvidia2 fault=lost
+eventually gpu nvidia3 '.health == "stale" and .watts == null'
+eventually gpu nvidia2 '.health == "lost" and .watts == null'
+before=$(threads)
+timed srun --gres=gpu:1 gpusim burn 300 1
+at_most "$took" "$usual + 1.2 * $slowness" # the scheduler's tick is a second
+srun --gres=gpu:1 gpusim burn 300 12
+for row in 2.0 3.0 3; do billed $row "" 2; done
+at_most "$(threads)" $((before + 3))
+
+say "a step that holds it gets the rest, and a gap"
+srun --gres=gpu:4 gpusim burn 300 2 nvidia0 nvidia1
+billed 4.0
+eventually record 4.0 '[.sensors[] | select(.joules == null and .gap_seconds >= 2)] | length == 2'
+
+say "its library cannot be released"
+not stepwatt pause 2>err
+grep 'the nvidia library is still held' err
+gpusim set nvidia2 fault=none
+stepwatt resume
+
+say "once the call returns, the counter covers the time"
+srun --gres=gpu:4 gpusim burn 300 100 nvidia3 &
+eventually step_runs 5.0
+gpusim set nvidia3 fault=none
+drawing nvidia3 304
+scancel 5
+wait $! || true
+drained_of_jobs
+srun --gres=gpu:4 sh -c 'gpusim burn 300 6 nvidia3 & sleep 1; gpusim set nvidia3 fault=hang; sleep 4; gpusim set nvidia3 fault=none; wait'
+SLACK=100 billed 6.0 # three more GPUs idle

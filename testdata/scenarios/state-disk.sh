@@ -1,0 +1,49 @@
+# Accounting goes on whatever happens to the disk.
+four_gpus nvidia
+mount -o remount,size=4m /var/lib/stepwatt
+start_sidecar
+cluster_up
+file=/var/lib/stepwatt/state.db
+
+job=0
+run_job() {
+	job=$((job + 1))
+	srun --gres=gpu:1 gpusim burn 300 1
+	billed $job
+}
+
+say "an idle node does not write"
+run_job
+eventually record 1 .joules
+before=$(stat -c %y $file)
+sleep 11
+equal "$(stat -c %y $file)" "$before"
+
+say "a read-only disk"
+stop_sidecar
+mount -o remount,ro /var/lib/stepwatt
+start_sidecar
+run_job
+stepwatt status | grep 'cannot store .* read-only file system'
+mount -o remount,rw /var/lib/stepwatt
+eventually record 2 .joules
+status '.store | .problem == null and .records_stored == 6'
+
+say "a corrupt file is kept aside"
+stop_sidecar
+head -c 8192 /dev/urandom | dd of=$file conv=notrunc status=none
+sum=$(sha256sum <$file)
+start_sidecar
+run_job
+stepwatt status | grep 'the state file was corrupt'
+equal "$(sha256sum <"$(status .store.set_aside)")" "$sum"
+eventually record 3 .joules
+
+say "a full disk"
+not cp /dev/zero /var/lib/stepwatt/filler
+sbatch --gres=gpu:1 --wrap 'for step in $(seq 40); do srun gpusim burn 300 0.1; done'
+billed 4
+eventually status '.store | (.problem | test("no space left")) and .records_waiting > 0'
+rm /var/lib/stepwatt/filler
+eventually record 4 .joules
+for step in 0 20 39; do record 4.$step .joules; done
