@@ -60,9 +60,8 @@ in_virtual_machine() {
 	) 9>"$tree.lock"
 	mkfs.ext4 -q -O ^has_journal -d "$files" "$files.img" 200M >/dev/null
 	mv "$files.img" "$files/image"
-	local accelerator=tcg
-	[[ -w /dev/kvm ]] && accelerator=kvm:tcg
-	run_machine qemu-system-x86_64 -machine accel=$accelerator -cpu max -smp 2 -m 1536 -nic none -display none -no-reboot \
+	# LAB_ACCEL=kvm is much faster where it works, but nested KVM can hang.
+	run_machine qemu-system-x86_64 -accel "${LAB_ACCEL:-tcg}" -cpu max -smp 2 -m 1536 -nic none -display none -no-reboot \
 		-kernel "$(tree_of 22.05)/boot/vmlinuz" -device nvme,serial=lab \
 		-drive "file=$tree.img,format=raw,if=none,id=tree,readonly=on" -device nvme-ns,drive=tree \
 		-drive "file=$files/image,format=raw,if=none,id=files,readonly=on" -device nvme-ns,drive=files \

@@ -166,6 +166,7 @@ static void show_process(struct gpu *gpu, int old_pid, int new_pid)
 static void burn(double watts, double seconds, char **names)
 {
 	const struct timespec length = { seconds, (seconds - (time_t)seconds) * SECOND };
+	const char *step = variable("SLURM_STEP_ID", "-"); /* negative in a batch script, from 26.05 */
 	struct gpu *gpus[MAX_GPUS];
 	int64_t before[MAX_GPUS];
 	int count = 0, truth = open(TRUTH_PATH, O_WRONLY | O_APPEND | O_CREAT, 0666);
@@ -190,7 +191,7 @@ static void burn(double watts, double seconds, char **names)
 		;
 	for (int i = 0; i < count; i++) {
 		show_process(gpus[i], getpid(), 0);
-		dprintf(truth, "%s.%s %s %s/%s %.3f %.3f\n", variable("SLURM_JOB_ID", "0"), variable("SLURM_STEP_ID", "batch"),
+		dprintf(truth, "%s.%s %s %s/%s %.3f %.3f\n", variable("SLURM_JOB_ID", "0"), *step == '-' ? "batch" : step,
 			variable("SLURM_RESTART_COUNT", "0"), variable("SLURMD_NODENAME", "-"), gpus[i]->name,
 			before[i] / 1e6, draw(gpus[i], -watts * 1000, true) / 1e6);
 	}

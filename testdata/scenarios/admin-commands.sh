@@ -36,7 +36,7 @@ gpusim set nvidia0 reset=1 mig=2,5 watts=90
 gpusim add nvidia1
 stepwatt resume | grep /dev/nvidia1
 eventually gpu nvidia0 '.method == "counter" and .health == "ok"'
-sleep 3
+sleep 5 # two counts tell a reset from a bad read
 meters_truly nvidia0
 cat >/etc/slurm/gres.conf <<END
 Name=gpu MultipleFiles=/dev/nvidia0,/dev/nvidia-caps/nvidia-cap[10-11]

@@ -1,11 +1,10 @@
-# With AutoDetect, indexes follow the library's order, less the GPUs that slurm.conf does not ask for.
+# With AutoDetect, indexes follow the library's order, and not the device files' or slurm.conf's.
 gpusim add renderD130 model=mi210
 gpusim add renderD128 model=mi210
 gpusim add renderD129 model=mi210
 gpusim add renderD131 model=mi300x
 echo AutoDetect=rsmi >/etc/slurm/gres.conf
-# Older releases refuse a node whose GPUs are not all in slurm.conf.
-if at_least_release 26.05; then node n1 gpu:mi210:3; else node n1 gpu:mi300x:1,gpu:mi210:3; fi
+node n1 gpu:mi300x:1,gpu:mi210:3
 start_sidecar
 cluster_up
 gpusim set renderD131 watts=650

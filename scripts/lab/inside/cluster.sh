@@ -118,7 +118,8 @@ start_database() {
 	cp -a /var/lib/mysql /run/mysql
 	mkdir /run/mysql/slurm_acct_db # slurmdbd could make it, but newer client libraries break on its second dial
 	mariadbd --no-defaults --user=root --datadir=/run/mysql --tmpdir=/tmp --socket=/run/mysql/socket --bind-address=127.0.0.1 \
-		--skip-grant-tables --innodb-log-file-size=8M --innodb-buffer-pool-size=32M --innodb-use-native-aio=0 &>/var/log/mariadb.log &
+		--skip-grant-tables --innodb-log-file-size=8M --innodb-buffer-pool-size=32M --innodb-use-native-aio=0 \
+		--loose-innodb-snapshot-isolation=0 &>/var/log/mariadb.log &
 	eventually test -S /run/mysql/socket
 	install -m 600 /dev/stdin /etc/slurm/slurmdbd.conf <<END
 DbdHost=lab
@@ -150,7 +151,7 @@ stop_daemon() {
 
 start_slurm() {
 	local name
-	slurmctld
+	slurmctld -i
 	eventually listening 6817
 	for name in "${nodes[@]}"; do start_slurmd "$name"; done
 	for name in "${nodes[@]}"; do eventually node_is "$name" idle; done

@@ -118,7 +118,7 @@ func (l *Ledger) Open(info JobInfo, id slurm.Step, stepd slurm.Stepd, began time
 // Claim is what a step and its job hold.
 type Claim struct {
 	Step, Job Holdings
-	JobKnown  bool // if not, Job is ignored
+	JobKnown  bool // false if the job may hold more
 	Share     int
 }
 
@@ -127,13 +127,13 @@ func (s *Step) Hold(claim Claim, now time.Duration) {
 	s.hold(claim.Step, now)
 	job := s.job
 	job.Share = max(job.Share, claim.Share)
-	switch {
 	// A numbered step knows no more about the job than the job's own steps do.
-	case claim.JobKnown && (job.Partial || !s.ID.Numbered()):
+	if claim.JobKnown && (job.Partial || !s.ID.Numbered()) {
 		job.Partial = false
 		job.hold(claim.Job, now)
-	case job.Partial:
-		job.Unmetered = max(job.Unmetered, claim.Step.Unmetered)
+	} else if job.Partial {
+		job.add(claim.Job, now)
+		job.Unmetered = max(job.Unmetered, claim.Step.Unmetered, claim.Job.Unmetered)
 	}
 	job.add(claim.Step, now)
 }

@@ -106,17 +106,18 @@ func (a *audit) recovered() bool {
 	return false
 }
 
-// shortfalls lists what the counter missed, span by span, since it last agreed with power.
-func (a *audit) shortfalls() []Usage {
-	var missed []Usage
+// shortSince is when a failing counter last agreed with power. It may have failed part of the way
+// through its last span, so that one is always in doubt.
+func (a *audit) shortSince() (since time.Duration, ok bool) {
 	for _, s := range slices.Backward(a.recent) {
-		if below(s.counted, agreePercent, s.integrated) {
-			missed = append(missed, Usage{From: s.from, To: s.to, Energy: s.integrated - s.counted, Quality: Quality{Integrated: true}})
+		short := below(s.counted, agreePercent, s.integrated)
+		if short || !ok {
+			since, ok = s.from, true
 		} else if s.to-s.from >= powerLag {
 			break
 		}
 	}
-	return missed
+	return since, ok
 }
 
 // disagreement is the counter's lasting difference from power, in percent of power.

@@ -85,7 +85,7 @@ func (m *Meter) wrapIsLikely(from, to point, gained units.Energy) bool {
 func (m *Meter) believe(p point, gained units.Energy) {
 	m.record(p, gained)
 	// The counter covers whatever time the power readings missed.
-	m.moveAnchor(p, tally{at: p.at, energy: m.base.energy + gained, gap: max(m.base.gap, m.taken.gap)})
+	m.moveAnchor(p, tally{at: p.at, energy: m.base.energy + gained, integral: p.integral, gap: max(m.base.gap, m.taken.gap)})
 	if fault := m.audit.fault(); fault != "" {
 		m.reject(p, fault)
 	}
@@ -106,12 +106,15 @@ func (m *Meter) reject(p point, reason string) {
 	m.patched = true
 	m.moveAnchor(p, m.bridge(p))
 	m.rejected = reason
-	for _, missed := range m.audit.shortfalls() {
-		m.base.energy += missed.Energy
-		m.taken.energy += missed.Energy
-		m.repairs = append(m.repairs, missed)
+	if since, ok := m.audit.shortSince(); ok {
+		repairs, excess := m.history.shortfalls(since)
+		for _, repair := range repairs {
+			m.taken.energy += repair.Energy
+		}
+		m.repairs = append(m.repairs, repairs...)
+		m.base.energy = m.taken.energy - excess + max(0, p.integral-m.taken.integral)
 	}
-	m.audit.recent = nil
+	m.audit.recent, m.history = nil, nil
 }
 
 // retry goes on by power, and takes a rejected counter back once it behaves. Its anchor moves with

@@ -53,9 +53,10 @@ type Usage struct {
 
 // tally is the meter's running total at an instant.
 type tally struct {
-	at     time.Duration
-	energy units.Energy
-	gap    time.Duration
+	at       time.Duration
+	energy   units.Energy
+	integral units.Energy // of the power readings
+	gap      time.Duration
 }
 
 // point ties a raw count to the power track at the same instant.
@@ -68,9 +69,10 @@ type point struct {
 
 // Meter follows one sensor. It is not safe for concurrent use.
 type Meter struct {
-	spec  Spec
-	power powerTrack
-	audit audit
+	spec    Spec
+	power   powerTrack
+	audit   audit
+	history history
 
 	base     tally  // the total at anchor
 	anchor   point  // where the counter was last believed, or taken up afresh
@@ -78,8 +80,8 @@ type Meter struct {
 	suspect  *point // a count that did not follow from anchor; the next one tells why
 	rejected string // why the counter is not used, if it is not
 
-	taken   tally   // how far Take has got; bridging can put it ahead of base
-	patched bool    // power has stood in for the counter since the last Take
+	taken   tally   // how much has been handed out; bridging can put it ahead of base
+	patched bool    // power has stood in for the counter since then
 	repairs []Usage // energy that a failing counter left out of spans already taken
 }
 
@@ -131,9 +133,10 @@ func (m *Meter) Cut(now time.Duration) []Usage {
 // bridge is the total at p going by power alone.
 func (m *Meter) bridge(p point) tally {
 	return tally{
-		at:     p.at,
-		energy: m.base.energy + max(0, p.integral-m.anchor.integral),
-		gap:    m.base.gap + max(0, p.blind-m.anchor.blind),
+		at:       p.at,
+		energy:   m.base.energy + max(0, p.integral-m.anchor.integral),
+		integral: p.integral,
+		gap:      m.base.gap + max(0, p.blind-m.anchor.blind),
 	}
 }
 
@@ -152,6 +155,7 @@ func (m *Meter) take(to tally) []Usage {
 			Gap:        to.gap - m.taken.gap,
 		},
 	})
+	m.history.add(handout{m.taken.at, to.at, to.energy - m.taken.energy, to.integral - m.taken.integral})
 	m.taken, m.patched = to, false
 	return usages
 }

@@ -13,42 +13,46 @@ import (
 // Mask is the GPUs that a step and its job hold on this node, by GRES index.
 type Mask struct {
 	Step, Job []int
-	// StepKnown and JobKnown are false if nothing trustworthy says which those are.
-	StepKnown, JobKnown bool
+	// JobKnown is false if the job may hold more than these.
+	JobKnown bool
 	// Share is how many shards or percent of MPS the step has, or 0.
 	Share int
 }
 
-// Mask works out what a step holds from what the kernel, the job's prolog and slurmstepd say, in
+// Mask works out what a step holds from what the kernel, slurmstepd and the job's prolog say, in
 // that order of trust.
 func (c *NodeConf) Mask(id StepID, step *wire.Step, devices []Device) Mask {
 	var mask Mask
-	probed, hasProbe := c.probed(step.Probe, devices)
 	if spank := step.Spank; spank != nil {
-		mask = Mask{Step: parseIndexes(spank.GPUs, devices), StepKnown: id.Step != Extern, Share: c.share(spank)}
-		mask.Job, mask.JobKnown = parseIndexes(spank.Prolog["SLURM_JOB_GPUS"], devices), spank.Prolog != nil
-	}
-
-	if !id.Step.Numbered() {
-		if hasProbe {
-			mask.Job, mask.JobKnown = probed, true
-		} else if !mask.JobKnown && mask.StepKnown {
-			mask.Job, mask.JobKnown = mask.Step, true
+		mask = Mask{
+			Step: parseIndexes(spank.GPUs, devices), Share: c.share(spank),
+			// The prolog of a job with GPUs of several types is told about only one type.
+			Job: parseIndexes(spank.Prolog["SLURM_JOB_GPUS"], devices), JobKnown: spank.Prolog != nil && !c.mixed(),
 		}
-		mask.Step, mask.StepKnown = mask.Job, mask.JobKnown
+	}
+	probed, hasProbe := c.probed(step.Probe, devices)
+
+	if id.Step.Numbered() {
+		// The probe shows the step's own GPUs on cgroup v1, and its job's on v2. If Slurm's indexes lie
+		// outside it, our reading of gres.conf is not slurmd's, and only the kernel can be believed.
+		outside := slices.ContainsFunc(mask.Step, func(index int) bool { return !slices.Contains(probed, index) })
+		if hasProbe && (step.Spank == nil || outside) {
+			return Mask{Step: probed, Share: mask.Share}
+		}
 		return mask
 	}
 
-	if mask.JobKnown {
-		mask.Step = slices.DeleteFunc(mask.Step, func(index int) bool { return !slices.Contains(mask.Job, index) })
+	if hasProbe {
+		mask.Job, mask.JobKnown = probed, true
+	} else if step.Spank != nil && id.Step != Extern {
+		mask.Job, mask.JobKnown = mask.Step, true
 	}
-	// A numbered step's probe shows its own GPUs on cgroup v1 and its job's on v2. If Slurm's indexes
-	// lie outside it, our reading of gres.conf is not slurmd's, and only the kernel can be believed.
-	outside := slices.ContainsFunc(mask.Step, func(index int) bool { return !slices.Contains(probed, index) })
-	if hasProbe && (!mask.StepKnown || outside) {
-		mask = Mask{Step: probed, StepKnown: true, Share: mask.Share}
-	}
+	mask.Step = mask.Job
 	return mask
+}
+
+func (c *NodeConf) mixed() bool {
+	return slices.ContainsFunc(c.quotas, func(q quota) bool { return q.model != c.quotas[0].model })
 }
 
 // probed lists the devices that the step's device cgroup lets it open.
