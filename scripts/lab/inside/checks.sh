@@ -82,12 +82,13 @@ charged() {
 # billed ROW [JOULES [PERCENT]] checks sacct: by default against the step's own burn, or for a job and
 # its batch and extern steps, all of the job's. The slack is for GPUs idling, at 4 W, around the burn.
 billed() {
-	local pattern=$1 expected actual
+	local pattern=$1 slack=${SLACK:-25} expected actual
 	[[ $1 =~ \.[0-9]+$ ]] || pattern="${1%.*}[.].*"
 	actual=$(charged "$1")
 	expected=${2:-$(truth "$pattern")}
 	echo "$1: sacct $actual J, truth $expected J"
-	near "$actual" "$expected" "${3:-1}" $((${SLACK:-25} * slowness))
+	((slowness == 1)) || slack=$((slack + 16 * ($(sacct -n -X -j "${1%.*}" -o ElapsedRaw | tail -n 1) + 5)))
+	near "$actual" "$expected" "${3:-1}" "$slack"
 }
 
 step_runs() { status ".steps[] | select(\"\(.job).\(.step)\" == \"$1\")"; }

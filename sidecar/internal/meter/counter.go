@@ -107,12 +107,12 @@ func (m *Meter) reject(p point, reason string) {
 	m.moveAnchor(p, m.bridge(p))
 	m.rejected = reason
 	if since, ok := m.audit.shortSince(); ok {
-		repairs, excess := m.history.shortfalls(since)
+		repairs := m.history.shortfalls(since)
 		for _, repair := range repairs {
 			m.taken.energy += repair.Energy
 		}
 		m.repairs = append(m.repairs, repairs...)
-		m.base.energy = m.taken.energy - excess + max(0, p.integral-m.taken.integral)
+		m.base.energy = m.taken.energy + max(0, p.integral-m.taken.integral)
 	}
 	m.audit.recent, m.history = nil, nil
 }

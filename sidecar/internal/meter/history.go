@@ -30,8 +30,9 @@ func (h *history) add(next handout) {
 }
 
 // shortfalls lists what must be added to the handouts since then to bring them up to the power
-// readings, and by how much they are over in the end.
-func (h history) shortfalls(since time.Duration) (repairs []Usage, excess units.Energy) {
+// readings. What is over in the end is not taken back: the sensor's next holder would pay for it.
+func (h history) shortfalls(since time.Duration) (repairs []Usage) {
+	var excess units.Energy
 	for _, out := range h {
 		if out.to <= since {
 			continue
@@ -41,5 +42,5 @@ func (h history) shortfalls(since time.Duration) (repairs []Usage, excess units.
 			excess = 0
 		}
 	}
-	return repairs, excess
+	return repairs
 }

@@ -113,21 +113,35 @@ func (m *Meter) Settle() []Usage {
 	if m.counting(m.power.at) {
 		return m.take(m.base)
 	}
-	return m.Cut(m.power.at)
+	return m.Cut(max(m.power.at, m.base.at))
 }
 
 // Cut hands out the energy up to now, bridging with power from the last count. If the bridge proves
 // too high, later spans get that much less. With no recent power reading it goes as far as it can.
 func (m *Meter) Cut(now time.Duration) []Usage {
-	if !m.power.liveAt(now) {
-		now = m.power.at
+	reach := m.power.at
+	if m.power.liveAt(now) {
+		reach = max(reach, now)
 	}
-	if now <= m.base.at {
-		return m.take(m.base)
+	total := m.base
+	if reach > m.base.at {
+		m.patched = m.patched || !m.counting(reach)
+		integral, blind := m.power.through(reach)
+		total = m.bridge(point{at: reach, integral: integral, blind: blind})
 	}
-	m.patched = m.patched || !m.counting(now)
-	integral, blind := m.power.through(now)
-	return m.take(m.bridge(point{at: now, integral: integral, blind: blind}))
+	return m.take(m.taken.toward(total, now))
+}
+
+// toward stops on the way to a later total, if that is newer than now.
+func (t tally) toward(later tally, now time.Duration) tally {
+	if later.at <= now || later.at <= t.at {
+		return later
+	}
+	part, whole := int64(max(0, now-t.at)), int64(later.at-t.at)
+	t.at += time.Duration(part)
+	t.energy += units.Scale(max(0, later.energy-t.energy), part, whole)
+	t.integral += units.Scale(max(0, later.integral-t.integral), part, whole)
+	return t
 }
 
 // bridge is the total at p going by power alone.

@@ -62,11 +62,15 @@ func (n *Node) checkpoint(step *ledger.Step, r *registration) json.RawMessage {
 // resume credits the step with its checkpoint, and with what the counters have gained since.
 func (n *Node) resume(step *ledger.Step, r *registration) {
 	for _, report := range n.sampler.Reports() {
-		// A meter that has handed out nothing yet cannot say what was missed.
-		if entry, ok := r.pending[report.ID]; ok && report.Method != meter.Unmeasured {
-			missed := meter.Between(sampler.SpecOf(report.Info), entry.Mark, report.Mark)
-			n.ledger.Raise(step, report.ID, entry.Step.after(missed), entry.Job.after(missed))
+		entry, ok := r.pending[report.ID]
+		if !ok {
+			continue
+		}
+		var missed meter.Usage
+		if report.Method != meter.Unmeasured { // or else it cannot say yet
+			missed = meter.Between(sampler.SpecOf(report.Info), entry.Mark, report.Mark)
 			delete(r.pending, report.ID)
 		}
+		n.ledger.Raise(step, report.ID, entry.Step.after(missed), entry.Job.after(missed))
 	}
 }

@@ -3,7 +3,6 @@ package store
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -124,8 +123,8 @@ func (f *file) load() (state State, stored uint64, err error) {
 		}
 		stored = records.Sequence()
 		if encoded := meta.Get(stateKey); encoded != nil {
-			if err := json.Unmarshal(encoded, &state); err != nil {
-				return fmt.Errorf("%w: %w", errCorrupt, err)
+			if err := unseal(encoded, &state); err != nil {
+				return err
 			}
 		}
 		state.Ledger.Relink()
@@ -148,7 +147,7 @@ func (f *file) write(state []byte, records []ledger.Record, keep Retention) (sto
 			for _, record := range records {
 				sequence, sequenceErr := all.NextSequence()
 				key := binary.BigEndian.AppendUint64(nil, sequence)
-				value, encodeErr := json.Marshal(record)
+				value, encodeErr := seal(record)
 				if err := errors.Join(sequenceErr, encodeErr, all.Put(key, value), jobs.Put(jobKey(record.ID, key), nil)); err != nil {
 					return err
 				}
@@ -172,8 +171,8 @@ func prune(all, jobs *bolt.Bucket, size int64, keep Retention, limit int) (int64
 	cursor := all.Cursor()
 	for key, value := cursor.First(); key != nil && len(list) < limit; key, value = cursor.Next() {
 		var record ledger.Record
-		if err := json.Unmarshal(value, &record); err != nil {
-			return 0, fmt.Errorf("%w: %w", errCorrupt, err)
+		if err := unseal(value, &record); err != nil {
+			return 0, err
 		}
 		if size <= keep.Bytes && time.Since(record.End) <= keep.Age {
 			break
@@ -194,8 +193,8 @@ func (f *file) records(job uint32) (records []ledger.Record, err error) {
 		prefix, cursor := jobKey(job, nil), tx.Bucket(jobsBucket).Cursor()
 		for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
 			var record ledger.Record
-			if err := json.Unmarshal(tx.Bucket(recordsBucket).Get(key[len(prefix):]), &record); err != nil {
-				return fmt.Errorf("%w: %w", errCorrupt, err)
+			if err := unseal(tx.Bucket(recordsBucket).Get(key[len(prefix):]), &record); err != nil {
+				return err
 			}
 			records = append(records, record)
 		}

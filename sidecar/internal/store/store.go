@@ -5,7 +5,6 @@
 package store
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -84,7 +83,7 @@ func (s *Store) Configure(keep Retention) { s.locked(func() { s.keep = keep }) }
 
 // Put queues the state, as it is now, and the records that have been finished since the last Put.
 func (s *Store) Put(state State, records []ledger.Record) {
-	encoded, err := json.Marshal(state)
+	encoded, err := seal(state)
 	if err != nil {
 		s.report(err)
 		return

@@ -1,0 +1,244 @@
+package node
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func setUp(t *testing.T) *rig {
+	t.Helper()
+	r := newRig(t, t.TempDir())
+	t.Cleanup(func() { r.kill() })
+	return r
+}
+
+func wantJoules(t *testing.T, got units.Energy, joules units.Energy) {
+	t.Helper()
+	if got != joules*units.Joule {
+		t.Errorf("got %f J, want %d J", got.Joules(), joules)
+	}
+}
+
+// stored restarts the node, so that all of a job's records are on disk.
+func (r *rig) stored(job uint32) []api.Usage {
+	r.stop()
+	r.kill()
+	r.start()
+	records, err := r.Records(0, job)
+	if err != nil {
+		r.t.Fatalf("%v", err)
+	}
+	return records
+}
+
+func TestTheSplitChangesAtTheInstantThatAJobComesOrGoes(t *testing.T) {
+	r := setUp(t)
+	share := func(job uint32, shards string) *fakeStepd {
+		s := r.spawn(job, slurm.Batch, "0", "0")
+		s.step.Spank.Shards = shards
+		s.call(wire.OpLaunch)
+		return s
+	}
+	a := share(1, "1")
+	r.run(1300 * time.Millisecond)
+	b := share(2, "3")
+	r.run(4 * time.Second)
+	wantJoules(t, a.end(), 130+100)
+	r.run(700 * time.Millisecond)
+	wantJoules(t, b.end(), 300+70)
+}
+
+func TestAStepIsChargedUpToSlurmsLastRead(t *testing.T) {
+	r := setUp(t)
+	extern := r.launch(1, slurm.Extern, "0,1", "")
+	r.run(time.Second)
+	step := r.spawn(1, 0, "0,1", "1")
+	step.call(wire.OpBegin)
+	r.run(time.Second) // before its tasks run
+	step.call(wire.OpLaunch)
+	r.run(3 * time.Second)
+	wantJoules(t, step.call(wire.OpRead), 300)
+	wantJoules(t, extern.call(wire.OpRead), 1000)
+	r.run(time.Second) // an epilog
+	step.call(wire.OpEnd)
+	extern.call(wire.OpEnd)
+
+	records := r.stored(1)
+	if len(records) != 3 || *records[0].Joules != 300 || *records[1].Joules != 1000 || *records[2].Joules != 1000 {
+		t.Errorf("got %+v", records)
+	}
+	if g := r.Status(0).GPUs[1]; g.JobJoules != 500 || g.UnallocatedJoules != 100 {
+		t.Errorf("got %+v", g)
+	}
+}
+
+func TestAStepSurvivesEachKindOfRestart(t *testing.T) {
+	for name, restart := range map[string]func(*rig){
+		"clean":      func(r *rig) { r.stop(); r.kill() },
+		"killed":     (*rig).kill,
+		"state lost": func(r *rig) { r.kill(); r.forget() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := setUp(t)
+			extern, step := r.launch(1, slurm.Extern, "0", ""), r.launch(1, 0, "0", "0")
+			r.run(15 * time.Second)
+			restart(r)
+			r.pass(time.Minute)
+			r.start()
+			r.run(5 * time.Second)
+			wantJoules(t, step.end(), 8000)
+			wantJoules(t, extern.end(), 8000)
+			if s := r.stored(1)[0].Sensors[0]; s.GapSeconds != 0 || s.Method != "counter" {
+				t.Errorf("got %+v", s)
+			}
+		})
+	}
+}
+
+func TestADriverReloadWhileTheSidecarIsDownIsAGap(t *testing.T) {
+	r := setUp(t)
+	step := r.launch(1, 0, "0", "0")
+	r.run(4 * time.Second)
+	step.call(wire.OpRead)
+	r.kill()
+	r.pass(time.Minute)
+	r.gpus[0].counter = 0
+	r.start()
+	step.call(wire.OpBegin) // as a plugin does on each new connection
+	r.run(10 * time.Second)
+	wantJoules(t, step.end(), 1400)
+	if s := r.stored(1)[0].Sensors[0]; s.GapSeconds < 60 {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestARebootEndsEveryStepWhateverTheCountersSay(t *testing.T) {
+	r := setUp(t)
+	r.launch(1, 0, "0", "0") // after the reboot, some process has its id
+	r.run(3 * time.Second)
+	r.stop()
+	r.kill()
+	r.pass(time.Minute)
+	r.boots++
+	r.start()
+	r.run(3 * time.Second)
+	if status := r.Status(0); len(status.Steps) != 0 || status.GPUs[0].Joules != 600 {
+		t.Errorf("got %+v", status)
+	}
+	if records := r.stored(1); len(records) != 2 || !records[0].Interrupted || *records[0].Joules != 300 {
+		t.Errorf("got %+v", records)
+	}
+}
+
+func TestRunsOfOneJobIDAreToldApart(t *testing.T) {
+	for name, c := range map[string]struct {
+		prolog    string
+		firstDied bool
+	}{"a requeue that overtakes its first run": {"SLURM_JOB_RESTART_COUNT=1", false}, "a reused id": {"", true}} {
+		t.Run(name, func(t *testing.T) {
+			r := setUp(t)
+			first := r.launch(1, slurm.Extern, "0", "")
+			r.run(2 * time.Second)
+			first.gone = c.firstDied
+			second := r.launch(1, slurm.Extern, "1", "", c.prolog)
+			r.run(3 * time.Second)
+			wantJoules(t, second.end(), 300)
+		})
+	}
+}
+
+func TestAStepThatEndedDuringAStallIsNotChargedForItsSuccessor(t *testing.T) {
+	r := setUp(t)
+	first := r.launch(1, slurm.Batch, "0", "0")
+	r.run(2 * time.Second)
+	first.gone = true
+	second := r.spawn(2, slurm.Batch, "0", "0")
+	r.pass(time.Minute)
+	r.run(tick)
+	second.call(wire.OpBegin)
+	r.run(time.Second)
+	wantJoules(t, second.end(), 100)
+	if records := r.stored(1); *records[0].Joules != 200 || !records[0].Interrupted {
+		t.Errorf("got %+v", records)
+	}
+	if s := r.stored(2)[0].Sensors[0]; s.GapSeconds != 60.1 {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestAStepWithNoSensorIsUnknownUntilItsDriverLoads(t *testing.T) {
+	r := setUp(t)
+	r.kill()
+	r.unloaded = true
+	r.start()
+	step := r.launch(1, 0, "0", "0")
+	r.pass(5 * time.Second)
+	if s := r.Status(0).Steps[0]; s.Joules != nil || s.Watts != nil || s.UnmeteredGPUs != 1 {
+		t.Errorf("got %+v", s)
+	}
+	r.unloaded = false
+	r.Resume()
+	r.Tick()
+	r.run(2 * time.Second)
+	wantJoules(t, step.end(), 200)
+	if s := r.stored(1)[0]; s.Sensors[0].GapSeconds != 5 || s.UnmeteredGPUs != 0 {
+		t.Errorf("got %+v", s)
+	}
+}
+
+func TestVendorCallsKeepToTheirRates(t *testing.T) {
+	r := setUp(t)
+	busy := r.launch(1, 0, "0", "0")
+	r.launch(2, 0, "2", "2")
+	r.launch(3, 0, "3", "3")
+	for range 600 { // a minute
+		for range 20 {
+			r.pass(tick / 20)
+			busy.call(wire.OpRead)
+		}
+		r.Tick()
+	}
+	for i, limit := range []struct{ power, counts, lists int }{{20 * 60, 90 + 3, 0}, {60, 30, 0}, {10 * 60, 30, 30}} {
+		if g := r.gpus[i]; g.powerReads > limit.power+1 || g.counts > limit.counts+1 || g.lists > limit.lists+1 || g.counts < 30 {
+			t.Errorf("GPU %d had %d power reads, %d counts and %d lists; the limits are %+v", i, g.powerReads, g.counts, g.lists, limit)
+		}
+	}
+	wantJoules(t, busy.end(), 6000)
+}
+
+func TestBadRequestsAreRefusedWithACause(t *testing.T) {
+	r := setUp(t)
+	step := r.spawn(1, 0, "0", "0").step
+	lost := step
+	lost.ConfPath = "/no/such/slurm.conf"
+	for want, request := range map[string]wire.Request{
+		"restart the sidecar": {Version: wire.Version + 1, Op: wire.OpNode},
+		"no such request":     {Version: 1, Op: wire.OpRead},
+		`"dance"`:             {Version: 1, Op: "dance", Step: &step},
+		"/no/such/slurm.conf": {Version: 1, Op: wire.OpRead, Step: &lost},
+	} {
+		if reply := r.Serve(0, request); !strings.Contains(reply.Error, want) {
+			t.Errorf("got %q, want %s", reply.Error, want)
+		}
+	}
+}
+
+func BenchmarkRead(b *testing.B) {
+	r := newRig(b, b.TempDir())
+	defer r.kill()
+	step := r.launch(1, 0, "0,1,2,3", "0,1,2,3")
+	for b.Loop() {
+		r.pass(time.Millisecond)
+		step.call(wire.OpRead)
+	}
+}

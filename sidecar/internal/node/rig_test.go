@@ -1,0 +1,192 @@
+package node
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/internal/store"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+const tick = 100 * time.Millisecond
+
+// fakeGPU changes only between rounds of reads.
+type fakeGPU struct {
+	info               gpu.Info
+	power              units.Power
+	used, counter      units.Energy
+	frozen, lost       bool
+	noCounter          bool
+	powerReads, counts int
+	lists              int
+}
+
+func (g *fakeGPU) Info() gpu.Info { return g.info }
+
+func (g *fakeGPU) Power() (units.Power, error) {
+	if g.powerReads++; g.lost {
+		return 0, gpu.ErrLost
+	}
+	return g.power, nil
+}
+
+func (g *fakeGPU) Count() (uint64, error) {
+	if g.counts++; g.lost || g.noCounter {
+		return 0, gpu.ErrAbsent
+	}
+	return uint64(g.counter), nil
+}
+
+func (g *fakeGPU) Activity() ([]gpu.Process, error) { g.lists++; return nil, nil }
+
+type fatal interface {
+	Fatalf(format string, args ...any)
+}
+
+// rig is a node on a clock of its own. GRES 0 and 1 are whole GPUs, and 2 and 3 the dies of a third.
+type rig struct {
+	*Node
+	t        fatal
+	dir      string
+	clock    atomic.Int64
+	boots    int
+	gpus     []*fakeGPU
+	unloaded bool // the driver
+	stepds   []*fakeStepd
+}
+
+// fakeStepd keeps what a plugin keeps.
+type fakeStepd struct {
+	rig        *rig
+	pid        int
+	step       wire.Step
+	checkpoint json.RawMessage
+	gone       bool
+}
+
+func newRig(t fatal, dir string) *rig {
+	r := &rig{t: t, dir: dir}
+	r.clock.Store(int64(time.Hour))
+	for i, minors := range [][]int{{0}, {1}, {2, 3}} {
+		g := &fakeGPU{info: gpu.Info{ID: fmt.Sprint("gpu", i), Vendor: "fake", KiloCount: 1024}, power: 100 * units.Watt, counter: 1e12}
+		for _, minor := range minors {
+			g.info.Parts = append(g.info.Parts, gpu.Part{File: fmt.Sprint("/dev/nvidia", minor), Size: 1})
+		}
+		r.gpus = append(r.gpus, g)
+	}
+	if err := errors.Join(
+		os.WriteFile(filepath.Join(dir, "slurm.conf"), []byte("NodeName=n1 Gres=gpu:4,shard:32"), 0o600),
+		os.WriteFile(filepath.Join(dir, "gres.conf"), []byte("Name=gpu File=/dev/nvidia[0-3]"), 0o600),
+	); err != nil {
+		t.Fatalf("%v", err)
+	}
+	r.start()
+	return r
+}
+
+func (r *rig) now() time.Duration { return time.Duration(r.clock.Load()) }
+
+func (r *rig) start() {
+	r.Node = New(Options{
+		Settings: Settings{tick, sampler.Settings{Workers: 2, CounterBurst: 4, CounterRefill: 2 * time.Second / 3}},
+		Backends: []gpu.Backend{backend{r}}, Processes: processes{r}, BootID: fmt.Sprint(r.boots), Now: r.now, Log: zap.NewNop(),
+		Store: store.Open(r.dir, store.Retention{Age: 1e6 * time.Hour, Bytes: 1 << 30}, zap.NewNop()),
+	})
+	r.Tick()
+}
+
+// kill loses whatever has not been handed to the store.
+func (r *rig) kill() {
+	r.sampler.Close()
+	r.Store.Close()
+}
+
+func (r *rig) forget() { _ = os.Remove(filepath.Join(r.dir, "state.db")) }
+
+// pass lets time go by with no sidecar.
+func (r *rig) pass(d time.Duration) {
+	r.clock.Add(int64(d))
+	for _, g := range r.gpus {
+		if g.used += g.power.For(d); !g.frozen {
+			g.counter += g.power.For(d)
+		}
+	}
+}
+
+func (r *rig) run(d time.Duration) {
+	for ; d > 0; d -= tick {
+		r.pass(tick)
+		r.Tick()
+	}
+}
+
+func (r *rig) launch(job uint32, step slurm.Step, jobGPUs, gpus string, prolog ...string) *fakeStepd {
+	s := r.spawn(job, step, jobGPUs, gpus, prolog...)
+	s.call(wire.OpBegin)
+	s.call(wire.OpLaunch)
+	return s
+}
+
+// spawn starts a slurmstepd that has not reached the sidecar yet.
+func (r *rig) spawn(job uint32, step slurm.Step, jobGPUs, gpus string, prolog ...string) *fakeStepd {
+	spank := &wire.Spank{JobID: job, StepID: uint32(step), UID: 1000, GPUs: gpus, Prolog: map[string]string{"SLURM_JOB_GPUS": jobGPUs}}
+	for _, variable := range prolog {
+		name, value, _ := strings.Cut(variable, "=")
+		spank.Prolog[name] = value
+	}
+	s := &fakeStepd{rig: r, pid: len(r.stepds)}
+	s.step = wire.Step{Began: r.now(), NodeName: "n1", ConfPath: filepath.Join(r.dir, "slurm.conf"), Spank: spank}
+	r.stepds = append(r.stepds, s)
+	return s
+}
+
+func (s *fakeStepd) call(op wire.Op) units.Energy {
+	reply := s.rig.Serve(s.pid, wire.Request{Version: 1, Op: op, At: s.rig.now(), Step: new(s.step), Checkpoint: s.checkpoint})
+	if reply.Error != "" {
+		s.rig.t.Fatalf("%s: %s", op, reply.Error)
+	}
+	if reply.Checkpoint != nil {
+		s.checkpoint = reply.Checkpoint
+	}
+	return units.Energy(reply.Microjoules)
+}
+
+func (s *fakeStepd) end() units.Energy {
+	total := s.call(wire.OpRead)
+	s.call(wire.OpEnd)
+	s.gone = true
+	return total
+}
+
+type backend struct{ *rig }
+
+func (backend) Name() string   { return "fake" }
+func (backend) Release() error { return nil }
+
+func (b backend) Discover() (sensors []gpu.Sensor, err error) {
+	if b.unloaded {
+		return nil, gpu.ErrAbsent
+	}
+	for _, g := range b.gpus {
+		sensors = append(sensors, g)
+	}
+	return sensors, nil
+}
+
+type processes struct{ *rig }
+
+func (processes) Stepd(pid int) (slurm.Stepd, error)           { return slurm.Stepd{PID: pid}, nil }
+func (p processes) Gone(s slurm.Stepd) bool                    { return p.stepds[s.PID].gone }
+func (processes) Owner(int, []slurm.Stepd) (slurm.Stepd, bool) { return slurm.Stepd{}, false }

@@ -1,0 +1,194 @@
+package slurm
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+type files map[string]string
+
+func write(t *testing.T, dir string, content files) string {
+	t.Helper()
+	for name, text := range content {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return filepath.Join(dir, "slurm.conf")
+}
+
+func load(t *testing.T, content files) *NodeConf {
+	t.Helper()
+	conf, err := LoadNodeConf(write(t, t.TempDir(), content), "gpu07")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return conf
+}
+
+func TestExpand(t *testing.T) {
+	for list, want := range map[string]string{
+		"": "", "a": "a", "gpu[08-10,2],login": "gpu08 gpu09 gpu10 gpu2 login", "r[1-2]n[1,3]x": "r1n1x r1n3x r2n1x r2n3x",
+		"/dev/nvidia[3,0-1]": "/dev/nvidia3 /dev/nvidia0 /dev/nvidia1",
+	} {
+		if got, err := expand(list); err != nil || strings.Join(got, " ") != want {
+			t.Errorf("%q gave %q, %v", list, got, err)
+		}
+	}
+	for _, list := range []string{"n[1", "n[]", "n[3-1]", "n[a-b]", "n[0-9223372036854775807]", "[0-999][0-999][0-999]"} {
+		if _, err := expand(list); err == nil {
+			t.Errorf("%q was accepted", list)
+		}
+	}
+}
+
+func TestDevices(t *testing.T) {
+	instance := func(capability, model string) gpu.Part {
+		return gpu.Part{File: "/dev/nvidia1", Files: []string{capability}, Instance: true, Model: model, Order: 2}
+	}
+	parts := []gpu.Part{
+		{File: "/dev/nvidia10", Model: "NVIDIA A100", Order: 0}, {File: "/dev/nvidia2", Model: "NVIDIA A10", Order: 1},
+		instance("/dev/cap100", "NVIDIA A100 3g.20gb"), instance("/dev/cap22", "NVIDIA A100 4g.20gb"),
+	}
+	for name, c := range map[string]struct{ node, gres, want string }{
+		"file order":         {"Gres=gpu:3", "Name=gpu File=/dev/nvidia2\nName=gpu File=/dev/nvidia[0-1]", "[[2] [0] [1]]"},
+		"a subset":           {"Gres=gpu:2", "Name=gpu File=/dev/nvidia[1-7]", "[[1] [2]]"},
+		"slurm.conf's types": {"Gres=nic:2,gpu:B:1,gpu:a", "Name=gpu Type=A File=/dev/nvidia0\nName=gpu Type=b File=/dev/nvidia1", "[[1] [0]]"},
+		"other nodes":        {"Gres=gpu:1", "NodeName=gpu7 Name=gpu File=/dev/nvidia0\nNodeName=gpu[01-09] Name=gpu File=/dev/nvidia5", "[[5]]"},
+		"several files":      {"Gres=gpu:1", "Name=gpu MultipleFiles=/dev/nvidia[0-1]", "[[0 1]]"},
+		"no GPUs":            {"CPUs=4", "Name=gpu File=/dev/nvidia0", "[]"},
+		"as people type it":  {"gres=GPU:2", "\ufeff# GPUs\r\n name = gpu \\\r\n\tFILE=\"/dev/nvidia[0-1]\" # both\r\n", "[[0] [1]]"},
+		"detected":           {"Gres=gpu:4", "AutoDetect=nvml", "[[10] [2] [1 /dev/cap22] [1 /dev/cap100]]"},
+		"detected by file":   {"Gres=gpu:4", "AutoDetect=nvidia", "[[1 /dev/cap22] [1 /dev/cap100] [2] [10]]"},
+		"detected by type":   {"Gres=gpu:a10:1,gpu:a100_3g.20gb:1", "AutoDetect=nvml\nName=gpu Type=a10 File=/dev/nvidia2", "[[2] [1 /dev/cap100]]"},
+		"detection off":      {"Gres=gpu:1", "AutoDetect=nvml\nNodeName=gpu07 AutoDetect=off Name=gpu File=/dev/nvidia3", "[[3]]"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			conf := load(t, files{"slurm.conf": "NodeName=gpu[06-08] " + c.node, "gres.conf": c.gres})
+			if got := strings.ReplaceAll(fmt.Sprint(conf.Devices(parts)), "/dev/nvidia", ""); got != c.want {
+				t.Errorf("got %s, want %s", got, c.want)
+			}
+		})
+	}
+}
+
+func TestDefaultsIncludesAndDynamicNodes(t *testing.T) {
+	for main, want := range map[string]int{
+		"ClusterName=Big\nInclude nodes.%c":                      2,
+		"NodeName=DEFAULT Gres=gpu:3\nNodeName=gpu07":            3,
+		"NodeName=DEFAULT Gres=gpu:3\nNodeName=gpu07 Gres=gpu:1": 1,
+		"NodeName=other Gres=gpu:1":                              4,
+	} {
+		conf := load(t, files{"slurm.conf": main, "nodes.big": "NodeName=gpu07 Gres=gpu:2", "gres.conf": "Name=gpu File=/dev/nvidia[0-3]"})
+		if got := conf.Devices(nil); len(got) != want {
+			t.Errorf("%q gave %v, want %d", main, got, want)
+		}
+	}
+}
+
+func TestErrorsNameTheLine(t *testing.T) {
+	for gres, want := range map[string]string{
+		"\nName=gpu File=/dev/nvidia[0-": "gres.conf:2: bad",
+		"include missing.conf":           "gres.conf:1: open",
+		"include gres.conf":              "gres.conf:1: includes are nested",
+		"Name=gpu Count=many":            `gres.conf:1: bad GPU Count "many"`,
+	} {
+		_, err := LoadNodeConf(write(t, t.TempDir(), files{"slurm.conf": "", "gres.conf": gres}), "gpu07")
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q gave %v", gres, err)
+		}
+	}
+}
+
+func TestAFileThatChangesOrAppearsIsNoticed(t *testing.T) {
+	for _, name := range []string{"slurm.conf", "gres.conf", "nodes.conf"} {
+		dir := t.TempDir()
+		conf, err := LoadNodeConf(write(t, dir, files{"slurm.conf": "include nodes.conf", "nodes.conf": ""}), "gpu07")
+		if err != nil || conf.Stale() {
+			t.Fatalf("stale from the start, or %v", err)
+		}
+		write(t, dir, files{name: "#"})
+		if err := os.Chtimes(filepath.Join(dir, name), time.Time{}, time.Unix(1, 0)); err != nil || !conf.Stale() {
+			t.Errorf("a change to %s went unnoticed, or %v", name, err)
+		}
+	}
+}
+
+func TestMask(t *testing.T) {
+	probe := func(minors ...int) *wire.Probe {
+		p := &wire.Probe{Allowed: []string{"/dev/nvidia9"}} // not in gres.conf, so always allowed
+		for _, minor := range minors {
+			p.Allowed = append(p.Allowed, fmt.Sprint("/dev/nvidia", minor))
+		}
+		return p
+	}
+	prolog := map[string]string{"SLURM_JOB_GPUS": "1,2"}
+	for name, c := range map[string]struct {
+		constrained string
+		id          Step
+		step        wire.Step
+		want        Mask
+	}{
+		"a step within its job's probe": {"yes", 0, wire.Step{Spank: &wire.Spank{GPUs: "2", Prolog: prolog}, Probe: probe(1, 2)}, Mask{Step: []int{2}, Job: []int{1, 2}, JobKnown: true}},
+		"a step outside it":             {"yes", 0, wire.Step{Spank: &wire.Spank{GPUs: "2", Prolog: prolog}, Probe: probe(3)}, Mask{Step: []int{3}}},
+		"a step with no SPANK":          {"yes", 0, wire.Step{Probe: probe(0)}, Mask{Step: []int{0}}},
+		"a probe that binds nobody":     {"no", Extern, wire.Step{Spank: &wire.Spank{Prolog: prolog}, Probe: probe(0, 1, 2, 3)}, Mask{Step: []int{1, 2}, Job: []int{1, 2}, JobKnown: true}},
+		"extern by the probe":           {"yes", Extern, wire.Step{Probe: probe(0, 3)}, Mask{Step: []int{0, 3}, Job: []int{0, 3}, JobKnown: true}},
+		"extern with nothing to go by":  {"no", Extern, wire.Step{Spank: &wire.Spank{}}, Mask{}},
+		"batch with no prolog":          {"no", Batch, wire.Step{Spank: &wire.Spank{GPUs: "3"}}, Mask{Step: []int{3}, Job: []int{3}, JobKnown: true}},
+		"an index with no device":       {"no", 0, wire.Step{Spank: &wire.Spank{GPUs: "0,17"}}, Mask{Step: []int{0, 4}}},
+		"shards on a node with none":    {"no", 0, wire.Step{Spank: &wire.Spank{Shards: "1", MPSPercent: "1"}}, Mask{}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			conf := load(t, files{
+				"slurm.conf": "TaskPlugin=task/affinity,task/cgroup\nNodeName=gpu07 Gres=gpu:4",
+				"gres.conf":  "Name=gpu File=/dev/nvidia[0-3]", "cgroup.conf": "ConstrainDevices=" + c.constrained,
+			})
+			if diff := cmp.Diff(c.want, conf.Mask(StepID{1, c.id}, &c.step, conf.Devices(nil)), cmpopts.EquateEmpty()); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestIdentifyByTitle(t *testing.T) {
+	for title, want := range map[string]string{
+		"slurmstepd: [12.0]": "12.0", "slurmstepd: [12.batch]": "12.batch", "slurmstepd: [7.extern stepmgr]": "7.extern",
+		"slurmstepd: [7.3+1]": "7.3", "/usr/sbin/slurmstepd": "", "slurmstepd: [7.TBD]": "",
+	} {
+		if id, err := Identify(&wire.Step{Title: title}); (err != nil) != (want == "") || (err == nil && id.String() != want) {
+			t.Errorf("%q gave %s, %v", title, id, err)
+		}
+	}
+}
+
+func TestProcesses(t *testing.T) {
+	processes, err := OpenProcesses("/proc")
+	child := exec.CommandContext(t.Context(), "sleep", "100")
+	if err != nil || child.Start() != nil {
+		t.Fatal("cannot set up:", err)
+	}
+	self, _ := processes.Stepd(os.Getpid())
+	stepd, err := processes.Stepd(child.Process.Pid)
+	if owner, _ := processes.Owner(child.Process.Pid, []Stepd{self}); err != nil || owner != self {
+		t.Errorf("the child belongs to %v, or %v", owner, err)
+	}
+	if processes.Gone(stepd) || !processes.Gone(Stepd{stepd.PID, stepd.Started - 1}) {
+		t.Error("a reused process id was mistaken for its earlier owner")
+	}
+	_ = child.Process.Kill()
+	if _ = child.Wait(); !processes.Gone(stepd) {
+		t.Error("an ended process is not gone")
+	}
+}

@@ -1,0 +1,153 @@
+package link
+
+import (
+	"encoding/json"
+	"errors"
+	"net"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+// sidecar hands each request to the test, and sends back whatever text the test gives it.
+type sidecar struct {
+	requests chan wire.Request
+	replies  chan string
+	stop     func()
+}
+
+func listen(t *testing.T, path string) *sidecar {
+	t.Helper()
+	listener, err := net.Listen("unix", path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	stopped := make(chan struct{})
+	s := &sidecar{make(chan wire.Request, 100), make(chan string, 100), sync.OnceFunc(func() { _ = listener.Close(); close(stopped) })}
+	t.Cleanup(s.stop)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go func() { <-stopped; _ = conn.Close() }()
+			go func() {
+				for reader, request := wire.NewReader(conn), (wire.Request{}); reader.Read(&request) == nil; request = (wire.Request{}) {
+					s.requests <- request
+					select {
+					case reply := <-s.replies:
+						_, _ = conn.Write([]byte(reply + "\n"))
+					case <-stopped:
+					}
+				}
+			}()
+		}
+	}()
+	return s
+}
+
+func (s *sidecar) willSay(microjoules int64) {
+	text, _ := json.Marshal(wire.Reply{Version: 1, Microjoules: microjoules, Checkpoint: json.RawMessage(`"kept"`)})
+	s.replies <- string(text)
+}
+
+func newStep(t *testing.T, path string) *Step {
+	step := NewStep(path)
+	step.Describe(wire.Step{Began: wire.Now(), Title: "ours"})
+	t.Cleanup(step.session.stop)
+	return step
+}
+
+func launched(t *testing.T) (*Step, *sidecar, string) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "s")
+	s, step := listen(t, path), newStep(t, path)
+	s.willSay(0)
+	s.willSay(500)
+	if launch, read := step.Launch(), step.Read(false); launch.Err != nil || read.Microjoules != 500 {
+		t.Fatalf("got %+v and %+v", launch, read)
+	}
+	return step, s, path
+}
+
+func TestANewSidecarIsToldOfTheStepUnasked(t *testing.T) {
+	step, old, path := launched(t)
+	old.stop()
+	s := listen(t, path)
+	if request := <-s.requests; request.Op != wire.OpBegin || request.Step.Title != "ours" || string(request.Checkpoint) != `"kept"` {
+		t.Errorf("got %+v", request)
+	}
+	s.willSay(10)
+	s.willSay(20)
+	if result := step.Read(false); result.Microjoules != 500 || result.Err != nil {
+		t.Errorf("the total fell: %+v", result)
+	}
+}
+
+func TestAnEarlierFailureDoesNotSuppressTheLastRead(t *testing.T) {
+	step, old, path := launched(t)
+	old.stop()
+	if result := step.Read(false); result.Microjoules != 500 || result.Err == nil {
+		t.Errorf("with no sidecar, got %+v", result)
+	}
+	s := listen(t, path)
+	s.willSay(900)
+	s.willSay(900)
+	if result := step.Read(true); result.Microjoules != 900 {
+		t.Errorf("got %+v", result)
+	}
+}
+
+func TestNonsenseLeavesTheLastGoodTotal(t *testing.T) {
+	for name, reply := range map[string]string{
+		"not JSON":     "\x1b[2J",
+		"too long":     strings.Repeat(" ", wire.MaxMessageBytes+1),
+		"no version":   `{}`,
+		"negative":     `{"version":1,"microjoules":-1,"checkpoint":1}`,
+		"absurd":       `{"version":1,"microjoules":1000000000000000,"checkpoint":1}`,
+		"absurd watts": `{"version":1,"microjoules":600,"milliwatts":4294967295000,"checkpoint":1}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			step, s, _ := launched(t)
+			s.replies <- reply
+			result := step.Read(true)
+			if result.Microjoules != 500 || result.Milliwatts != nil || !errors.Is(result.Err, errNonsense) || strings.Contains(OneLine(result.Err), "\x1b") {
+				t.Errorf("got %+v", result)
+			}
+		})
+	}
+}
+
+func TestTheGateOpensWhateverTheSidecarDoes(t *testing.T) {
+	for name, prepare := range map[string]func(path string){
+		"absent":    func(string) {},
+		"silent":    func(path string) { listen(t, path) },
+		"answering": func(path string) { listen(t, path).willSay(0) },
+	} {
+		path, opened := filepath.Join(t.TempDir(), "s"), make(chan struct{})
+		prepare(path)
+		newStep(t, path).Begin(func() { close(opened) })
+		select {
+		case <-opened:
+		case <-time.After(time.Minute):
+			t.Errorf("%s: it never opened", name)
+		}
+	}
+}
+
+func TestTheNodesTotalNeverFalls(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "s")
+	s, node := listen(t, path), NewNode(path)
+	for _, c := range []struct{ told, want int64 }{{1000, 1000}, {1500, 1500}, {20, 1500}, {120, 1600}, {9e18, 1600}, {9e18 + 5, 1605}} {
+		s.willSay(c.told)
+		if result := node.Read(); result.Microjoules != c.want || result.Err != nil {
+			t.Errorf("told %d, got %+v, want %d", c.told, result, c.want)
+		}
+	}
+	s.stop()
+	if result := node.Read(); result.Microjoules != 1605 || result.Milliwatts != nil || result.Err == nil {
+		t.Errorf("with no sidecar, got %+v", result)
+	}
+}
