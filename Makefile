@@ -1,6 +1,5 @@
 # `make help` lists the targets.
 
-GO ?= go
 BUILD ?= build
 PREFIX ?= /usr/local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unreleased)
@@ -13,18 +12,73 @@ SLURM_INCLUDE := $(if $(SLURM_PREFIX),-isystem $(SLURM_PREFIX)/include)
 FRONT_FLAGS := $(WARNINGS) -shared -fPIC -fvisibility=hidden -pthread -Wl,-z,nodelete,-z,lazy
 export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 
-.PHONY: build FORCE
+# scripts/setup.sh puts Go here on a machine that has none.
+export PATH := $(or $(STEPWATT_LAB_CACHE),/var/cache/stepwatt-lab)/go/bin:$(PATH):/usr/sbin:/sbin
+
+GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+PACKAGES := ./... ./testdata/faulty ./testdata/impostor
+TRACES ?= ../shared/traces
+ON ?= 24.11:v1
+
+.PHONY: build install demo quick scenarios lint unit test test-all bench setup clean help FORCE
+.NOTPARALLEL:
 
 build: $(BUILD)/stepwatt $(BUILD)/libstepwatt.so $(BUILD)/acct_gather_energy_stepwatt.so ## Build against the host's Slurm headers, or those under SLURM_PREFIX
 
 $(BUILD)/stepwatt: FORCE
-	$(GO) build -trimpath -ldflags '-X github.com/stepwatt/stepwatt/sidecar/internal/api.Version=$(VERSION) -extldflags=-Wl,-z,lazy' -o $@ ./sidecar/cmd/stepwatt
+	go build -trimpath -ldflags '-X github.com/stepwatt/stepwatt/sidecar/internal/api.Version=$(VERSION) -extldflags=-Wl,-z,lazy' -o $@ ./sidecar/cmd/stepwatt
 
 # Go's build cache does not see a header outside the package, so its checksum goes into the flags.
 $(BUILD)/libstepwatt.so: FORCE
-	CGO_CFLAGS="$(CGO_CFLAGS) -DFORWARDER_SUM=$$(cksum <cgo/forwarder.h | cut -d' ' -f1)" $(GO) build -trimpath -buildmode=c-shared -o $@ ./slurmplugin
+	CGO_CFLAGS="$(CGO_CFLAGS) -DFORWARDER_SUM=$$(cksum <cgo/forwarder.h | cut -d' ' -f1)" go build -trimpath -buildmode=c-shared -o $@ ./slurmplugin
 	@rm -f $(BUILD)/libstepwatt.h
 
 $(BUILD)/acct_gather_energy_stepwatt.so: FORCE
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(SLURM_INCLUDE) $(LDFLAGS) $(FRONT_FLAGS) -o $@ cgo/*.c -ldl
+
+PLUGIN_DIR ?= $(shell scontrol show config 2>/dev/null | sed -n 's/^PluginDir *= *\([^:]*\).*/\1/p')
+
+# install(1) replaces each file instead of writing into it, so running steps keep their old copy.
+install: ## Install what `make build` made, under PREFIX and into Slurm's PLUGIN_DIR
+	@test -n '$(PLUGIN_DIR)' || { echo 'scontrol did not name a PluginDir: set PLUGIN_DIR' >&2; exit 1; }
+	install -D -t $(DESTDIR)$(PREFIX)/bin $(BUILD)/stepwatt
+	install -D -m 644 -t $(DESTDIR)$(PLUGIN_DIR) $(BUILD)/libstepwatt.so $(BUILD)/acct_gather_energy_stepwatt.so
+	sed 's|/usr/local|$(PREFIX)|' conf/stepwatt.service | install -D -m 644 /dev/stdin $(DESTDIR)/etc/systemd/system/stepwatt.service
+
+demo: setup ## Run a few jobs on real Slurm with simulated GPUs
+	@scripts/lab/stage.sh 24.11
+	@scripts/lab/run.sh 24.11 v1 scripts/demo.sh
+
+quick: ## The Go tests alone, with no root and no Slurm
+	go test ./...
+
+scenarios: setup ## Some of the cluster scenarios: ON='22.05:v1:jobs-* 26.05:v2:masks-forged'
+	set -f; scripts/lab/test.sh $(ON)
+
+lint: setup build ## golangci-lint, go vet, shellcheck and the C compiler's warnings
+	go vet $(PACKAGES)
+	$(GOLANGCI_LINT) run $(PACKAGES)
+	shellcheck .ci/run $$(find scripts testdata -name '*.sh')
+
+unit: setup
+	go test -race ./...
+
+test: lint unit ## All of the above, with scenarios on Slurm 22.05 and 24.11, and the masks on cgroup v2
+	scripts/lab/test.sh 22.05:v1 24.11:v1 '24.11:v2:masks-*'
+
+test-all: test ## Also Slurm 26.05, on cgroup v1 and v2
+	scripts/lab/test.sh 26.05:v1 '26.05:v2:masks-*' '26.05:v2:jobs-*' 26.05:v2:guards-signals
+
+bench: setup ## Accuracy through sacct on replayed traces, beside Slurm's own plugin
+	go test -run '^$$' -bench . ./sidecar/internal/node
+	scripts/bench/run.sh $(TRACES)
+
+setup:
+	@scripts/setup.sh
+
+clean: ## Remove what was built. The lab's Debian trees stay in /var/cache/stepwatt-lab
+	rm -rf $(BUILD)
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12

@@ -5,6 +5,7 @@ set -euo pipefail
 cd "$(dirname "$(realpath "$0")")/../.."
 logs=build/lab/logs
 
+# shellcheck disable=SC2317 # xargs calls it
 run_one() {
 	local name log
 	name=$(basename "$3" .sh)

@@ -25,7 +25,7 @@ for signal in TERM KILL; do
 	stop_sidecar $signal
 	sleep 1
 	start_sidecar_as_step_ends
-	for row in $job $job.0; do billed $row; done
+	for row in $job $job.0; do billed "$row"; done
 done
 
 say "an earlier task's read fails, and the new sidecar knows nothing"
@@ -35,7 +35,7 @@ rm /var/lib/stepwatt/state.db
 pkill -o -x gpusim
 eventually complaints $job
 start_sidecar_as_step_ends
-for row in $job $job.0; do billed $row; done
+for row in $job $job.0; do billed "$row"; done
 eventually record $job.0 '.sensors[0] | .method == "counter" and .gap_seconds == 0'
 
 say "a step that began while it was down is adopted, with a gap"

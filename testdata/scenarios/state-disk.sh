@@ -39,6 +39,17 @@ stepwatt status | grep 'the state file was corrupt'
 equal "$(sha256sum <"$(status .store.set_aside)")" "$sum"
 eventually record 3 .joules
 
+say "after a crash the whole file is checked, and only a damaged one goes"
+stop_sidecar ABRT
+start_sidecar
+record 3 .joules
+stop_sidecar ABRT
+sed -i 's/"step":null/"stop":null/g' $file # in a record, which a start does not read
+start_sidecar
+grep 'checking it after a crash: .*checksum' /var/log/stepwatt-n1.log
+status .store.set_aside
+rm /var/lib/stepwatt/*.corrupt-*
+
 say "a full disk"
 not cp /dev/zero /var/lib/stepwatt/filler
 sbatch --gres=gpu:1 --wrap 'for step in $(seq 40); do srun gpusim burn 300 0.1; done'

@@ -98,6 +98,7 @@ second_node() {
 	eventually test -f /run/lab/n2
 	if [[ $LAB_CGROUP == v2 ]]; then
 		echo $n2 >/sys/fs/cgroup/n2/init.scope/cgroup.procs
+		echo +cpu +cpuset +memory | tee /sys/fs/cgroup/{,n2/}cgroup.subtree_control >/dev/null
 		cgroups=(/sys/fs/cgroup/n2/init.scope)
 	fi
 	n2_cgroups=("${cgroups[@]}")

@@ -44,6 +44,7 @@ ip address add 127.0.0.2/8 dev lo # without a second address, name look-ups find
 
 cd /tmp
 status=0
+# shellcheck disable=SC2016
 env -i PATH="$PATH" HOME=/tmp LANG=C.UTF-8 LAB_MACHINE="$1" LAB_CGROUP="$2" bash -Eeuo pipefail -c '
 	for library in /opt/lab/inside/{cluster,sidecar,checks}.sh; do . "$library"; done
 	. /opt/lab/script.sh' 3>&- </dev/null || status=$?

@@ -14,6 +14,7 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/config"
 	"github.com/stepwatt/stepwatt/sidecar/internal/daemon"
+	"github.com/stepwatt/stepwatt/sidecar/internal/store"
 )
 
 // Run runs a command line, and returns its exit status.
@@ -22,7 +23,7 @@ func Run(args []string, stdout, stderr io.Writer) int {
 		Use: "stepwatt", Short: "GPU energy accounting for Slurm", Version: api.Version,
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(daemonCommand(), statusCommand(), pauseCommand(), resumeCommand())
+	root.AddCommand(daemonCommand(), statusCommand(), pauseCommand(), resumeCommand(), checkStateCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -54,6 +55,14 @@ func daemonCommand() *cobra.Command {
 	command.Flags().StringVar(&path, "config", "", "read `FILE` instead of "+config.DefaultPath)
 	command.Flags().BoolVar(&check, "check", false, "only check the configuration")
 	return command
+}
+
+// checkStateCommand is for the daemon's own use.
+func checkStateCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: daemon.CheckStateCommand + " DIR", Hidden: true, Args: cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error { return store.Check(args[0]) },
+	}
 }
 
 func pauseCommand() *cobra.Command {

@@ -51,16 +51,16 @@ func Default() Config {
 func (c *Config) keys() map[string]setter {
 	return map[string]setter{
 		"sampling.interval":                 duration(&c.SampleInterval, 50*time.Millisecond, time.Second),
-		"sampling.workers":                  integer(&c.Workers, 1, 64),
-		"sampling.counter_burst":            integer(&c.CounterBurst, 1, 100),
+		"sampling.workers":                  count(&c.Workers, 64),
+		"sampling.counter_burst":            count(&c.CounterBurst, 100),
 		"sampling.counter_reads_per_second": number(&c.CounterReadsPerSecond, 0.5, 20),
 		"nvidia.enabled":                    boolean(&c.NVIDIA.Enabled),
 		"nvidia.library":                    path(&c.NVIDIA.Library, optional),
 		"amd.enabled":                       boolean(&c.AMD.Enabled),
 		"amd.library":                       path(&c.AMD.Library, optional),
 		"state.dir":                         path(&c.StateDir, required),
-		"state.keep_days":                   integer(&c.KeepDays, 1, 36500),
-		"state.keep_megabytes":              integer(&c.KeepMegabytes, 1, 1<<20),
+		"state.keep_days":                   count(&c.KeepDays, 36500),
+		"state.keep_megabytes":              count(&c.KeepMegabytes, 1<<20),
 		"log.format":                        choice(&c.LogFormat, map[string]string{"text": "text", "json": "json"}),
 		"log.level": choice(&c.LogLevel, map[string]zapcore.Level{
 			"debug": zapcore.DebugLevel, "info": zapcore.InfoLevel, "warn": zapcore.WarnLevel, "error": zapcore.ErrorLevel,

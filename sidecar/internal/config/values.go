@@ -40,11 +40,11 @@ func boolean(target *bool) setter {
 	}
 }
 
-func integer(target *int, low, high int64) setter {
+func count(target *int, high int64) setter {
 	return func(value any) error {
 		n, ok := value.(int64)
-		if !ok || n < low || n > high {
-			return refuse(value, "a whole number from %d to %d", low, high)
+		if !ok || n < 1 || n > high {
+			return refuse(value, "a whole number from 1 to %d", high)
 		}
 		*target = int(n)
 		return nil

@@ -56,7 +56,7 @@ func Run(configPath string) error {
 	if err != nil {
 		return err
 	}
-	d.store = store.Open(cfg.StateDir, retention(cfg), d.log)
+	d.store = store.OpenDamaged(cfg.StateDir, retention(cfg), d.log, stateDamage(lastCrash, cfg.StateDir))
 	defer d.store.Close()
 	if d.node, err = d.newNode(cfg, lastCrash); err != nil {
 		return err

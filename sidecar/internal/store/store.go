@@ -61,14 +61,26 @@ type Store struct {
 
 // Open never fails: a problem shows in Status, and the file is tried again at each write.
 func Open(dir string, keep Retention, log *zap.Logger) *Store {
+	return OpenDamaged(dir, keep, log, nil)
+}
+
+// OpenDamaged is Open, after setting aside a file that is known to have this damage.
+func OpenDamaged(dir string, keep Retention, log *zap.Logger, damage error) *Store {
 	s := &Store{
-		path: filepath.Join(dir, fileName), log: log, keep: keep,
+		path: filepath.Join(dir, fileName), log: log, keep: keep, initial: emptyState(),
 		wake: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
 	s.status.Path = s.path
 	var err error
-	if s.initial, err = s.open(); err != nil {
-		s.initial = s.salvage()
+	if damage != nil {
+		if err = s.setAside(damage); err != nil {
+			s.damage = fmt.Errorf("%w: %w", errCorrupt, damage)
+		}
+	}
+	if err == nil {
+		if s.initial, err = s.open(); err != nil {
+			s.initial = s.salvage()
+		}
 	}
 	s.report(err)
 	go s.run()
@@ -90,13 +102,13 @@ func (s *Store) Put(state State, records []ledger.Record) {
 	}
 	s.locked(func() {
 		s.state = encoded
-		s.queue(s.waiting, records)
+		s.queue(append(s.waiting, records...))
 	})
 	s.nudge()
 }
 
-func (s *Store) queue(older, newer []ledger.Record) {
-	s.waiting = append(older, newer...)
+func (s *Store) queue(records []ledger.Record) {
+	s.waiting = records
 	if excess := len(s.waiting) - maxWaiting; excess > 0 {
 		s.waiting, s.status.Dropped = s.waiting[excess:], s.status.Dropped+excess
 	}
@@ -169,7 +181,7 @@ func (s *Store) run() {
 
 func (s *Store) flush() error {
 	var damage error
-	if s.locked(func() { damage, s.damage = s.damage, nil }); damage != nil {
+	if s.locked(func() { damage = s.damage }); damage != nil {
 		return damage
 	}
 	if s.file == nil {
@@ -190,7 +202,7 @@ func (s *Store) flush() error {
 			s.status.Stored = stored
 			return
 		}
-		if s.queue(records, s.waiting); s.state == nil {
+		if s.queue(append(records, s.waiting...)); s.state == nil {
 			s.state = state
 		}
 	})
@@ -240,18 +252,18 @@ func (s *Store) setAside(cause error) error {
 	s.closeFile()
 	aside := fmt.Sprintf("%s.corrupt-%s", s.path, time.Now().UTC().Format("20060102T150405.000Z"))
 	if err := os.Rename(s.path, aside); err != nil {
-		return fmt.Errorf("%v, and it cannot be set aside: %w", cause, err) //nolint:errorlint // not errCorrupt: a retry may succeed
+		return fmt.Errorf("%w, and it cannot be set aside: %w", cause, err)
 	}
 	s.log.Error("set the state file aside", zap.String("path", aside), zap.Error(cause))
-	s.locked(func() { s.status.SetAside = aside })
+	s.locked(func() { s.status.SetAside, s.damage = aside, nil })
 	return nil
 }
 
 func (s *Store) closeFile() {
 	var f *file
 	if s.locked(func() { f, s.file = s.file, nil }); f != nil {
-		closed := make(chan error, 1)
-		go func() { closed <- f.db.Close() }()
+		closed := make(chan struct{})
+		go func() { _ = f.db.Close(); close(closed) }()
 		select {
 		case <-closed:
 		case <-time.After(time.Second): // after a panic, bbolt may never give up its lock

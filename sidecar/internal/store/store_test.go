@@ -156,14 +156,15 @@ func TestAChangedDigitIsNotBelieved(t *testing.T) {
 	}
 }
 
-func TestAnyDamageLeavesAWorkingStoreAndKeepsTheFile(t *testing.T) {
+// Random bytes in a page can crash bbolt outright. testdata/scenarios/state-disk.sh covers that.
+func TestLostPagesLeaveAWorkingStoreAndKeepTheFile(t *testing.T) {
 	seeded.Check(t, func(rt *rapid.T) {
 		content, dir := fixture(), t.TempDir()
-		page := rapid.IntRange(0, 7).Draw(rt, "page") * 4096
-		if at := page + rapid.IntRange(1, 100).Draw(rt, "offset"); rapid.Bool().Draw(rt, "cut short") {
-			content = content[:min(at, len(content))]
+		if at := rapid.IntRange(1, len(content)).Draw(rt, "offset"); rapid.Bool().Draw(rt, "cut short") {
+			content = content[:at]
 		} else {
-			copy(content[min(at, len(content)):], rapid.SliceOfN(rapid.Byte(), 1, 200).Draw(rt, "garbage"))
+			page := (at - 1) / 4096 * 4096
+			clear(content[page : page+4096])
 		}
 		putFile(dir, content)
 

@@ -22,7 +22,7 @@ func (b *Backend) migInstances(device nvml.Device, minor int, whole gpu.Part) ([
 	if !b.has(migFunctions...) {
 		return nil, nil
 	}
-	if mode, _, ret := device.GetMigMode(); ret != nvml.SUCCESS || mode != nvml.DEVICE_MIG_ENABLE {
+	if mode, _, _ := device.GetMigMode(); mode != nvml.DEVICE_MIG_ENABLE { // also where there is no such mode
 		return nil, nil
 	}
 	slots, ret := device.GetMaxMigDeviceCount()

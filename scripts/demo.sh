@@ -1,0 +1,27 @@
+# shellcheck shell=bash
+# `make demo` runs this in the lab.
+echo "This is real Slurm $SLURM_RELEASE with stepwatt, on a private machine. Its four GPUs are SIMULATED."
+four_gpus nvidia
+start_sidecar
+cluster_up
+
+show() {
+	printf '\n$ %s\n' "$1"
+	eval "$1"
+}
+
+show "sbatch --gres=gpu:1 --wrap 'gpusim burn 300 6'"
+show "sbatch --gres=gpu:2 --wrap 'srun gpusim burn 150 3; srun gpusim burn 500 2'"
+show "sbatch --wrap 'sleep 4'  # no GPUs"
+eventually step_runs 1.batch
+sleep 2
+show 'stepwatt status'
+drained_of_jobs
+
+printf '\n%-10s %18s %12s\n' JobID 'sacct ConsumedEnergy' 'true joules'
+for row in 1 1.batch 2 2.0 2.1 3; do
+	pattern=$row
+	[[ $row == *.* ]] || pattern="${row}[.].*"
+	printf '%-10s %20d %12.0f\n' $row "$(charged $row)" "$(truth "$pattern" || echo 0)"
+done
+printf '\n%s\n' "The true joules are the simulator's, while the load ran. A job also pays for its GPUs' idling, at 4 W."

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+// replay meters a step on the sampler's schedule: its edges, power every 100 ms from the given phase,
+// and the counter every 2 s. Either series may be nil.
+func replay(watts, counts series, from, to, phase float64) (total meter.Usage) {
+	m := meter.New(meter.Spec{KiloCount: 15625, Ceiling: 2000 * units.Watt}, 0)
+	read := func(at float64, count bool) time.Duration {
+		reading := meter.Reading{At: time.Duration((at - from) * float64(time.Second))}
+		if watts != nil {
+			reading.Power = units.Power(watts.at(at) * 1000)
+		}
+		if reading.HasCount = count && counts != nil; reading.HasCount {
+			reading.Count = uint64(counts.at(at))
+		}
+		m.Observe(reading)
+		return reading.At
+	}
+	add := func(usages []meter.Usage) {
+		for _, usage := range usages {
+			total.Energy += usage.Energy
+			total.Add(usage.Quality)
+		}
+	}
+	read(from, true)
+	for i := 0; from+phase+0.1*float64(i) < to; i++ {
+		read(from+phase+0.1*float64(i), i%20 == 19)
+		add(m.Settle())
+	}
+	add(m.Cut(read(to, true)))
+	return total
+}
+
+func compare(dir string) {
+	r := recordings(dir)
+	percent := func(got, reference float64) float64 { return 100 * (got/reference - 1) }
+
+	counts, cray := r.mi250x(0), r.column("mi250x-frontier-hpl-craypm.csv", ",", "", 2, 1, ticks(frontierClock))
+	for i := range counts {
+		counts[i].value *= 1e6 / 15.3
+	}
+	from, to := max(counts[0].at, cray[0].at), min(counts[len(counts)-1].at, cray[len(cray)-1].at)
+	got, reference := replay(nil, counts, from, to, 0).Energy.Joules(), cray.at(to)-cray.at(from)
+	fmt.Printf("MI250X, %.0f s of HPL, by its counter: %.0f J. Cray's sensor: %.0f J. Difference: %+.1f%%\n", to-from, got, reference, percent(got, reference))
+
+	from, to, reference = r.squareWave()
+	var results []float64
+	for phase, watts := 0.005, r.nvidiaSMI("a100-square-wave/gpudata.csv", 6); phase < 0.1; phase += 0.01 {
+		results = append(results, replay(watts, nil, from, to, phase).Energy.Joules())
+	}
+	low, high := slices.Min(results), slices.Max(results)
+	fmt.Printf("A100, %.0f s of a square wave, by its power at 10 sampling phases: %.0f to %.0f J. External meter: %.0f J. Difference: %+.1f%% to %+.1f%%\n",
+		to-from, low, high, reference, percent(low, reference), percent(high, reference))
+
+	stuck := r.nvidiaSMI("nvidia-smi-stuck-sensor.csv", 1)
+	usage := replay(stuck, nil, stuck[0].at, stuck[len(stuck)-1].at, 0)
+	fmt.Printf("A stuck power sensor: %.0f J, marked doubtful: %t\n", usage.Energy.Joules(), usage.Doubtful)
+}

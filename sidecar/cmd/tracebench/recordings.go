@@ -1,0 +1,117 @@
+package main
+
+import (
+	"encoding/binary"
+	"os"
+	"path/filepath"
+	"sort"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// The recordings' clocks, in ticks a second.
+const (
+	frontierClock = 1_996_125_464
+	mi300aClock   = 3_699_958_577
+	pmdClock      = 2_933_500
+)
+
+type sample struct{ at, value float64 } // at is in seconds
+
+type series []sample
+
+// at is the last value at or before the time.
+func (s series) at(t float64) float64 {
+	return s[max(0, sort.Search(len(s), func(i int) bool { return s[i].at > t })-1)].value
+}
+
+// rate turns joules into watts, over spans long enough to hide the jitter of the time stamps.
+func (s series) rate() (watts series) {
+	for from, i := s[0], 1; i < len(s); i++ {
+		if elapsed := s[i].at - from.at; elapsed >= 0.02 {
+			watts, from = append(watts, sample{from.at, (s[i].value - from.value) / elapsed}), s[i]
+		}
+	}
+	return watts
+}
+
+// recordings is the directory that holds them.
+type recordings string
+
+func (r recordings) read(name string) []byte {
+	return must(os.ReadFile(filepath.Join(string(r), name)))
+}
+
+// column reads one column against the first, and skips headings, markers and rows without the tag.
+func (r recordings) column(name, separator, tag string, column int, scale float64, clock func(string) (float64, error)) (s series) {
+	for line := range strings.Lines(string(r.read(name))) {
+		if fields := strings.Split(line, separator); column < len(fields) && strings.Contains(line, tag) {
+			at, atErr := clock(fields[0])
+			value, err := strconv.ParseFloat(strings.Trim(fields[column], " W\r\n"), 64)
+			if atErr == nil && err == nil {
+				s = append(s, sample{at, value * scale})
+			}
+		}
+	}
+	return s
+}
+
+func ticks(perSecond float64) func(string) (float64, error) {
+	return func(text string) (float64, error) {
+		count, err := strconv.ParseFloat(text, 64)
+		return count / perSecond, err
+	}
+}
+
+func (r recordings) nvidiaSMI(name string, column int) series {
+	return r.column(name, ",", "", column, 1, func(text string) (float64, error) {
+		t, err := time.ParseInLocation("2006/01/02 15:04:05", text, time.FixedZone("", 3600))
+		return float64(t.UnixMicro()) / 1e6, err
+	})
+}
+
+// mi250x is one package's counter, in joules as the vendor's library scales it.
+func (r recordings) mi250x(die int) series {
+	return r.column("mi250x-frontier-hpl-energy.csv", ",", "", 1+die, 1e-6, ticks(frontierClock))
+}
+
+// power is four NVIDIA traces and then four AMD ones, in watts.
+func (r recordings) power() []series {
+	return []series{
+		r.nvidiaSMI("nvidia-smi-a100-nounits.csv", 6),
+		r.nvidiaSMI("nvidia-smi-rtx3090-step.csv", 7),
+		r.column("rtx4000ada-pmt-nvml.log", " ", "", 1, 1, ticks(1)),
+		r.nvidiaSMI("a100-square-wave/gpudata.csv", 6),
+		r.mi250x(0).rate(),
+		r.mi250x(2).rate(),
+		r.column("mi300a-kernels.csv", ",", "", 1, 1e-6, ticks(mi300aClock)).rate(),
+		r.column("rocm-smi-mi300x-llama.csv", ",", "card0", 2, 1, ticks(1)),
+	}
+}
+
+// squareWave is when the A100's load began and ended, and the joules that the external meter saw.
+func (r recordings) squareWave() (from, to, joules float64) {
+	edges := strings.Fields(string(r.read("a100-square-wave/timestamps.csv")))
+	from, to = must(ticks(1e6)(edges[1])), must(ticks(1e6)(edges[len(edges)-1]))
+
+	const recordBytes, voltAmperes = 18, 0.007568 * 0.0488
+	data := r.read("a100-square-wave/PMD_data.bin")
+	word := func(record, i int) uint16 { return binary.LittleEndian.Uint16(data[record*recordBytes+2*i:]) }
+	level := func(record, i int) float64 {
+		if value := word(record, i) >> 4; value < 2048 {
+			return float64(value)
+		}
+		return 0
+	}
+	at := must(ticks(1e6)(strings.TrimSpace(string(r.read("a100-square-wave/PMD_start_ts.txt"))))) - 0.05
+	for record := 1; record < len(data)/recordBytes; record++ {
+		elapsed := float64(word(record, 0)-word(record-1, 0)) / pmdClock
+		if at += elapsed; at > from && at <= to {
+			for rail := range 4 {
+				joules += level(record, 1+2*rail) * level(record, 2+2*rail) * voltAmperes * elapsed
+			}
+		}
+	}
+	return from, to, joules
+}
