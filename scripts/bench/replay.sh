@@ -29,7 +29,7 @@ done
 
 for kind in steps jobs; do
 	read -r count median worst < <(sort -g $kind.errors | awk '{ e[NR] = $1 } END { print NR, (e[int((NR + 1) / 2)] + e[int(NR / 2) + 1]) / 2, e[NR] }')
-	printf 'RESULT %-9s %-7s %-5s %6d %12.2f%% %11.2f%%\n' "$plugin" "$vendor" $kind "$count" "$median" "$worst"
+	printf 'RESULT %-9s %-7s %-5s %6d %12.3g%% %11.3g%%\n' "$plugin" "$vendor" $kind "$count" "$median" "$worst"
 	[[ $plugin == slurm ]] || echo "$median $worst" >>ours
 done
 [[ $plugin == stepwatt ]] || exit 0
