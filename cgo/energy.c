@@ -1,7 +1,9 @@
 /* The acct_gather_energy role. Slurm makes these calls one at a time. */
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #include <slurm/slurm.h>
 #include <slurm/slurm_errno.h>
@@ -92,7 +94,15 @@ EXPORT void acct_gather_energy_p_conf_set(int context_id, void *table) { (void)c
 
 EXPORT void acct_gather_energy_p_conf_values(void *list) { (void)list; }
 
-EXPORT int init(void) { return SLURM_SUCCESS; }
+/* Called once for each role. The sidecar takes up an edited gres.conf only when slurmd does. */
+EXPORT int init(void)
+{
+	if (in_slurmd()) {
+		make_run_dir();
+		close(open(RUN_DIR "/slurmd-started", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
+	}
+	return SLURM_SUCCESS;
+}
 
 /* Called once for each role. In slurmstepd, the first call comes after the last read. */
 EXPORT void fini(void) { step_end(); }

@@ -12,6 +12,7 @@ package main
 import "C"
 
 import (
+	"errors"
 	"runtime"
 	"unsafe"
 
@@ -80,6 +81,9 @@ func fill(answer *C.struct_stepwatt_answer, result link.Result) {
 	}
 	for i, gpu := range result.GPUs[:answer.gpu_count] {
 		answer.gpus[i].index, answer.gpus[i].milliwatts = C.int32_t(gpu.Index), known(gpu.Milliwatts)
+	}
+	if result.Err == nil && result.Warning != "" {
+		result.Err = errors.New(result.Warning)
 	}
 	if result.Err != nil {
 		copy(unsafe.Slice((*byte)(unsafe.Pointer(&answer.problem)), len(answer.problem)-1), link.OneLine(result.Err))

@@ -43,6 +43,7 @@ for release; do
 	make -s BUILD="$stage/plugins" SLURM_PREFIX="$stage/slurm" "$stage/plugins/acct_gather_energy_stepwatt.so"
 	compile -isystem "$stage/slurm/include" -o "$stage/bin/nodeenergy" testdata/nodeenergy/nodeenergy.c \
 		"$(tree_of "$release")/$libdir/libslurm.so" -Wl,--allow-shlib-undefined
+	compile -isystem "$stage/slurm/include" -rdynamic -o "$stage/bin/fakestepd" testdata/fakestepd/fakestepd.c
 	mv "$stage/stepwatt" "$stage/bin/"
 	mv "$stage/libstepwatt.so" "$stage/plugins/"
 	rm -r "$stage/slurm"

@@ -26,6 +26,9 @@ const RunDir = "/run/stepwatt"
 // Socket is where the sidecar listens for plugins.
 const Socket = RunDir + "/plugin.sock"
 
+// SlurmdStamp is touched whenever slurmd loads the plugin, which is when it reads its configuration.
+const SlurmdStamp = RunDir + "/slurmd-started"
+
 // Op says what a request asks for.
 type Op string
 
@@ -84,6 +87,7 @@ type Probe struct {
 type Reply struct {
 	Version        int             `json:"version"`
 	Error          string          `json:"error,omitempty"`
+	Warning        string          `json:"warning,omitempty"` // why the figure may be short
 	Microjoules    int64           `json:"microjoules"`
 	Milliwatts     *int64          `json:"milliwatts,omitempty"` // nil if unknown
 	MeanMilliwatts int64           `json:"mean_milliwatts"`

@@ -101,6 +101,8 @@ static nvmlReturn_t read_field(struct gpu *gpu, nvmlFieldValue_t *field)
 	bool module = field->scopeId == NVML_POWER_SCOPE_MODULE;
 	nvmlReturn_t result;
 
+	if (!sim_enter(gpu))
+		return NVML_ERROR_GPU_IS_LOST;
 	if (field->fieldId != NVML_FI_DEV_POWER_INSTANT || gpu->power == POWER_MEAN || (module && !gpu->module))
 		return NVML_ERROR_NOT_SUPPORTED;
 	result = read_power(gpu, &field->value.uiVal);

@@ -11,12 +11,18 @@ for _ in 1 2 3; do
 	at_most "$took" 40
 done
 
-say "a dial that is refused is tried again"
-srun --gres=gpu:1 gpusim burn 300 100 &
-drawing nvidia0 304
-stop_sidecar
-touch /run/stepwatt/plugin.sock # refuses every dial
-sleep 1
-start_sidecar
-pkill -x gpusim
-billed 4.0
+fake_stepd() { (SLURMD_NODENAME=n1 exec -a 'slurmstepd: [99.0]' fakestepd "$1"); }
+
+say "SIGCHLD reaches a signalfd"
+fake_stepd children
+
+say "the first connection is kept, and a dial that is refused for its uid is tried again"
+{
+	eventually grep W watts
+	stop_sidecar
+	start_sidecar
+	sleep 1
+	not step_runs 99.0
+	echo
+} | fake_stepd uid >watts
+equal "$(xargs <watts)" "16 W 16 W"

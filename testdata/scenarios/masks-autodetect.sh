@@ -3,6 +3,7 @@ gpusim add renderD130 model=mi210
 gpusim add renderD128 model=mi210
 gpusim add renderD129 model=mi210
 gpusim add renderD131 model=mi300x
+gpusim add nvidia0 watts=650 # not rsmi's to find
 echo AutoDetect=rsmi >/etc/slurm/gres.conf
 node n1 gpu:mi300x:1,gpu:mi210:3
 start_sidecar

@@ -38,3 +38,9 @@ say "steps side by side, told apart by their indexes alone"
 job=$(sbatch -n 2 --gres=gpu:2 --wrap 'for watts in 150 450; do
 	srun -n 1 --exact --gres=gpu:1 sh -c "gpusim burn $watts 3 nvidia\$SLURM_STEP_GPUS" & done; wait')
 for row in "$job" "$job.0" "$job.1"; do billed "$row"; done
+
+say "edits that slurmd has not read yet"
+echo ConstrainDevices=yes >>/etc/slurm/cgroup.conf
+printf 'Name=gpu File=/dev/nvidia%s\n' 3 2 1 0 >/etc/slurm/gres.conf
+srun --gres=gpu:1 gpusim burn 300 1 nvidia0
+for row in $((job + 1)){,.0}; do billed "$row"; done

@@ -23,6 +23,7 @@ say "a step that holds it gets the rest, and a gap"
 srun --gres=gpu:4 gpusim burn 300 2 nvidia0 nvidia1
 billed 4.0
 eventually record 4.0 '[.sensors[] | select(.joules == null and .gap_seconds >= 2)] | length == 2'
+complaints 4 | grep 'nothing was measured on GPU-'
 
 say "its library cannot be released"
 not stepwatt pause 2>err
@@ -40,3 +41,12 @@ wait $! || true
 drained_of_jobs
 srun --gres=gpu:4 sh -c 'gpusim burn 300 6 nvidia3 & sleep 1; gpusim set nvidia3 fault=hang; sleep 4; gpusim set nvidia3 fault=none; wait'
 SLACK=100 billed 6.0 # three more GPUs idle
+
+say "a sidecar that starts beside a hung GPU finds the others"
+stop_sidecar
+gpusim set nvidia3 fault=hang
+start_sidecar
+status '(.gpus | length) == 3 and (.libraries[0].problem | test("has not returned"))'
+srun --gres=gpu:4 gpusim burn 300 2 nvidia0
+SLACK=60 billed 7.0
+complaints 7 | grep '1 of its GPUs have no sensor'

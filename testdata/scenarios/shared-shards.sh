@@ -13,6 +13,7 @@ hold() {
 	eventually step_runs "$job.0" >&2
 	eventually gives "$(status '[.steps[] | select(.step == "0")] | length')" pgrep -cx gpusim
 }
+SLACK=60 # jobs wait here, idle, for each other
 load() { SLURM_JOB_ID=$1 gpusim burn 796 "$2" nvidia0; }
 finish() {
 	scancel "$@"
@@ -24,6 +25,8 @@ hold shard:2
 load 101 1
 hold shard:6 SLURM_SHARDS_ON_NODE=1
 load 102 3
+stop_sidecar
+start_sidecar
 finish 1
 load 103 1
 finish 2

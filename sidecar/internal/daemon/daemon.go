@@ -79,7 +79,8 @@ func (d *daemon) newNode(cfg config.Config, lastCrash string) (*node.Node, error
 	}
 	return node.New(node.Options{
 		Settings: settings(cfg), Backends: backends, Store: d.store, Processes: processes,
-		SlurmConf: os.Getenv("SLURM_CONF"), BootID: strings.TrimSpace(string(bootID)), Now: wire.Now, Log: d.log,
+		SlurmConf: os.Getenv("SLURM_CONF"), SlurmdStamp: wire.SlurmdStamp,
+		BootID: strings.TrimSpace(string(bootID)), Now: wire.Now, Log: d.log,
 	}), nil
 }
 

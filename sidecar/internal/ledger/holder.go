@@ -27,6 +27,7 @@ type Holding struct {
 	Sensor string    `json:"sensor"`
 	Scope  gpu.Scope `json:"scope"`
 	Size   int       `json:"size"`
+	Of     int       `json:"of,omitempty"` // the size of the whole sensor
 }
 
 // Holdings are the GPUs of a step or a job.

@@ -4,6 +4,7 @@
 package ledger
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -26,8 +27,18 @@ type Account struct {
 	Unallocated units.Energy `json:"unallocated"`
 	// Carried is the part of Total that resumed jobs had used before this ledger measured it.
 	Carried units.Energy `json:"carried,omitempty"`
+	// Departed are jobs that have left the sensor to others. Energy from their time can still come in.
+	Departed []Departure `json:"departed,omitempty"`
 
 	activity map[*Job]int
+}
+
+// Departure is what a job held of a shared sensor, and when.
+type Departure struct {
+	Parts []Holding     `json:"parts"`
+	Share int           `json:"share"`
+	Since time.Duration `json:"since"`
+	Until time.Duration `json:"until"`
 }
 
 // JobInfo identifies one run of a job on one node.
@@ -119,6 +130,7 @@ func (l *Ledger) Open(info JobInfo, id slurm.Step, stepd slurm.Stepd, began time
 type Claim struct {
 	Step, Job Holdings
 	JobKnown  bool // false if the job may hold more
+	Probed    bool // the kernel vouches for Step
 	Share     int
 }
 
@@ -128,14 +140,16 @@ func (s *Step) Hold(claim Claim, now time.Duration) {
 	job := s.job
 	job.Share = max(job.Share, claim.Share)
 	// A numbered step knows no more about the job than the job's own steps do.
-	if claim.JobKnown && (job.Partial || !s.ID.Numbered()) {
+	if claim.JobKnown && (job.Partial || job.Unmetered > 0 || !s.ID.Numbered()) {
 		job.Partial = false
 		job.hold(claim.Job, now)
 	} else if job.Partial {
 		job.add(claim.Job, now)
 		job.Unmetered = max(job.Unmetered, claim.Step.Unmetered, claim.Job.Unmetered)
 	}
-	job.add(claim.Step, now)
+	if job.Partial || claim.Probed {
+		job.add(claim.Step, now)
+	}
 }
 
 // Launch starts the step's count afresh, as its tasks are about to run. The job keeps what was used.
@@ -154,6 +168,15 @@ func (s *Step) Read(now time.Duration) {
 	}
 }
 
+// Skip leaves the step and its job out of any span of the sensor's that began before this time.
+func (s *Step) Skip(sensor string, until time.Duration) {
+	for _, tab := range []*Tab{s.Tabs[sensor], s.job.Tabs[sensor]} {
+		if tab != nil {
+			tab.Since, tab.Through = max(tab.Since, until+Prompt), max(tab.Through, until)
+		}
+	}
+}
+
 // Raise brings a resumed step's and job's figures for a sensor up to what they are known to have used.
 // The joules come out of the unallocated ones, as far as this ledger has measured them.
 func (l *Ledger) Raise(s *Step, sensor string, step, job Figure) {
@@ -165,6 +188,17 @@ func (l *Ledger) Raise(s *Step, sensor string, step, job Figure) {
 	account.Carried += carried
 	account.Jobs += credit
 	account.Unallocated -= credit - carried
+}
+
+// Owns reports whether the holder has all of a sensor, so that no other job can have any of it.
+func (j *Job) Owns(h *Holder, sensor string) bool {
+	tab := h.Tabs[sensor]
+	return j.Share == 0 && tab != nil && len(tab.Parts) > 0 && tab.Size() >= int64(tab.Parts[0].Of)
+}
+
+// Shareable reports whether a sensor is held in part, so that other jobs may hold it too.
+func (l *Ledger) Shareable(sensor string) bool {
+	return slices.ContainsFunc(l.Jobs, func(j *Job) bool { return j.Tabs[sensor].heldBy(math.MaxInt64) && !j.Owns(&j.Holder, sensor) })
 }
 
 func (l *Ledger) account(sensor string) *Account {

@@ -29,19 +29,19 @@ type Use struct {
 }
 
 // Close ends a step at Slurm's last read, and with the last step, its job.
-func (l *Ledger) Close(s *Step) []Record { return l.close(s, false) }
+func (l *Ledger) Close(s *Step, now time.Duration) []Record { return l.close(s, now, false) }
 
 // Abandon ends a step whose slurmstepd went without a word, with all that was booked to it.
-func (l *Ledger) Abandon(s *Step) []Record {
+func (l *Ledger) Abandon(s *Step, now time.Duration) []Record {
 	last := s.ReadAt
 	for _, tab := range s.Billed().Tabs {
 		last = max(last, tab.Through)
 	}
 	s.Read(last)
-	return l.close(s, true)
+	return l.close(s, now, true)
 }
 
-func (l *Ledger) close(s *Step, interrupted bool) []Record {
+func (l *Ledger) close(s *Step, now time.Duration, interrupted bool) []Record {
 	job := s.job
 	job.Steps = slices.DeleteFunc(job.Steps, func(other *Step) bool { return other == s })
 	job.ExternEnded = job.ExternEnded || s.ID == slurm.Extern
@@ -56,6 +56,9 @@ func (l *Ledger) close(s *Step, interrupted bool) []Record {
 		account, unread := l.account(sensor), tab.Figure.Energy-tab.Read.Energy
 		account.Jobs -= unread
 		account.Unallocated += unread
+		if len(tab.Parts) > 0 && l.Shareable(sensor) {
+			account.Departed = append(account.Departed, Departure{tab.Parts, job.Share, tab.Since, now})
+		}
 	}
 	return []Record{record, l.record(job, &job.Holder, interrupted)}
 }

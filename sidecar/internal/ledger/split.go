@@ -12,6 +12,9 @@ import (
 // Whole is all of a sensor, in the unit of Portion.
 const Whole = 1_000_000
 
+// lateness is longer than a meter takes to make good what a failing counter left out.
+const lateness = time.Minute
+
 // Book gives a sensor's usage to those who held any part of it throughout. Someone who arrived well
 // into the span gets a gap instead: nothing says how much of the energy came after them.
 func (l *Ledger) Book(sensor string, usage meter.Usage) {
@@ -19,7 +22,10 @@ func (l *Ledger) Book(sensor string, usage meter.Usage) {
 	account.Total += usage.Energy
 	account.Unallocated += usage.Energy
 
-	for _, s := range l.split(sensor, usage.Energy, min(usage.From+Prompt, usage.To-1)) {
+	account.Departed = slices.DeleteFunc(account.Departed, func(d Departure) bool { return d.Until < usage.From-lateness })
+
+	since := min(usage.From+Prompt, usage.To-1)
+	for _, s := range l.split(sensor, usage.Energy, since, l.absentees(sensor, since, usage.To)) {
 		s.tab.Figure.Energy += s.amount
 		s.tab.Figure.Add(usage.Quality)
 		s.tab.Figure.Estimated = s.tab.Figure.Estimated || s.estimated
@@ -35,6 +41,25 @@ func (l *Ledger) Book(sensor string, usage meter.Usage) {
 			step.Tabs[sensor].skipTo(usage.To)
 		}
 	}
+}
+
+// absentees stand in for the jobs that shared a span but cannot be charged for it, having left or been
+// registered late. Their share is unallocated, and no burden on their neighbours.
+func (l *Ledger) absentees(sensor string, since, to time.Duration) (jobs []*Job) {
+	add := func(parts []Holding, share int) {
+		jobs = append(jobs, &Job{Share: share, Holder: Holder{Tabs: map[string]*Tab{sensor: {Parts: parts}}}})
+	}
+	for _, d := range l.account(sensor).Departed {
+		if d.Since < to && d.Until > since {
+			add(d.Parts, d.Share)
+		}
+	}
+	for _, job := range l.Jobs {
+		if tab := job.Tabs[sensor]; tab.heldBy(math.MaxInt64) && !tab.heldBy(since) && job.Began < to-Prompt {
+			add(tab.Parts, job.Share)
+		}
+	}
+	return jobs
 }
 
 func (t *Tab) skipTo(at time.Duration) {
@@ -53,7 +78,7 @@ func (l *Ledger) SetActivity(sensor string, activity map[*Job]int) {
 
 // Portion is the share of a sensor that now goes to the holder, out of Whole.
 func (l *Ledger) Portion(h *Holder, sensor string) int64 {
-	for _, s := range l.split(sensor, Whole, math.MaxInt64) {
+	for _, s := range l.split(sensor, Whole, math.MaxInt64, nil) {
 		if s.tab == h.Tabs[sensor] {
 			return int64(s.amount)
 		}
@@ -67,10 +92,12 @@ type slice struct {
 	ofJob, estimated bool
 }
 
-// split divides an amount among those who have held the sensor since the given time. The jobs' slices
-// add up to the amount exactly.
-func (l *Ledger) split(sensor string, amount units.Energy, since time.Duration) []slice {
+// split divides an amount among those who have held the sensor since the given time. With no absentees,
+// the jobs' slices add up to the amount exactly.
+func (l *Ledger) split(sensor string, amount units.Energy, since time.Duration, absentees []*Job) []slice {
 	jobs := slices.DeleteFunc(slices.Clone(l.Jobs), func(j *Job) bool { return !j.Tabs[sensor].heldBy(since) })
+	present := len(jobs)
+	jobs = append(jobs, absentees...)
 	weights := activityWeights(jobs, l.account(sensor).activity)
 	if weights == nil {
 		weights = shareWeights(jobs, sensor)
@@ -81,7 +108,7 @@ func (l *Ledger) split(sensor string, amount units.Energy, since time.Duration) 
 	}
 
 	var result []slice
-	for i, job := range jobs {
+	for i, job := range jobs[:present] {
 		own := slice{tab: job.Tabs[sensor], amount: units.Scale(amount, weights[i], remaining), ofJob: true, estimated: len(jobs) > 1}
 		amount, remaining = amount-own.amount, remaining-weights[i]
 		result = append(append(result, own), splitAmongSteps(job, sensor, own, since)...)

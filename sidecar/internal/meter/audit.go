@@ -15,7 +15,10 @@ const (
 
 	// Healthy sources differ by a few percent, and by more on a load that beats against the sampling.
 	faultPercent = 60 // one source below this part of the other condemns the counter
-	agreePercent = 85 // each at least this part of the other clears it
+	// Over a longer time they have less excuse.
+	longWindow       = 8 * time.Second
+	longFaultPercent = 80
+	agreePercent     = 85 // each at least this part of the other clears it
 )
 
 // span is the time between two counts, as each source saw it.
@@ -34,7 +37,7 @@ func (s span) join(earlier span) span {
 }
 
 // slack is the difference between the sources that their lags alone could explain.
-func (s span) slack() units.Energy { return (s.high - s.low).For(powerLag) + s.high.For(counterLag) }
+func (s span) slack() units.Energy { return (s.high - s.low).For(powerLag/2) + s.high.For(counterLag) }
 
 // audit compares the counter with the power readings.
 type audit struct {
@@ -79,18 +82,24 @@ func (a *audit) windows(yield func(span) bool) {
 	}
 }
 
+const tooHigh = "it runs far above the power readings"
+
 // fault says what is wrong with the counter, if anything is.
 func (a *audit) fault() string {
 	if a.powerStuck() {
 		return ""
 	}
 	for w := range a.windows {
-		if below(w.counted+w.slack(), faultPercent, w.integrated) {
+		percent := int64(faultPercent)
+		if w.to-w.from >= longWindow && w.from < a.powerChangedAt {
+			percent = longFaultPercent
+		}
+		if below(w.counted+w.slack(), percent, w.integrated) {
 			return "it runs far below the power readings"
 		}
 		// A power reading that never moves is no evidence against a counter that shows more.
-		if w.from < a.powerChangedAt && w.low < w.high && below(w.integrated+w.slack(), faultPercent, w.counted) {
-			return "it runs far above the power readings"
+		if w.from < a.powerChangedAt && w.low < w.high && below(w.integrated+w.slack(), percent, w.counted) {
+			return tooHigh
 		}
 	}
 	return ""
@@ -98,6 +107,9 @@ func (a *audit) fault() string {
 
 // recovered reports whether a rejected counter deserves to be believed again.
 func (a *audit) recovered() bool {
+	if a.powerStuck() {
+		return true
+	}
 	for w := range a.windows {
 		if w.to-w.from >= 2*auditWindow {
 			return !below(w.counted, agreePercent, w.integrated) && !below(w.integrated, agreePercent, w.counted)

@@ -28,6 +28,11 @@ func (m *Meter) observeCount(p point) {
 		return
 	}
 
+	if m.anchorWasTooHigh(p) {
+		// Later spans give back what it added.
+		m.anchor, m.base.energy, m.previous, m.suspect = *m.previous, m.previousBase, nil, nil
+		m.audit.recent = m.audit.recent[:max(0, len(m.audit.recent)-1)]
+	}
 	gained, plausible := m.gain(m.anchor, p)
 	if !plausible && m.suspect != nil {
 		// Two counts that follow from each other mean that the counter has moved for good.
@@ -49,6 +54,23 @@ func (m *Meter) observeCount(p point) {
 	case !plausible:
 		m.suspect = &p
 	}
+}
+
+// anchorWasTooHigh settles which of two counts is bad when the later is lower. Power tells, if there is
+// any, and otherwise a second low count.
+func (m *Meter) anchorWasTooHigh(p point) bool {
+	if m.previous == nil || p.count >= m.anchor.count || p.count <= m.previous.count {
+		return false
+	}
+	if p.blind > m.previous.blind {
+		return m.suspect != nil
+	}
+	offPower := func(to point) units.Energy {
+		gained, _ := m.gain(*m.previous, to)
+		difference := gained - (to.integral - m.previous.integral)
+		return max(difference, -difference)
+	}
+	return offPower(p) < offPower(m.anchor)
 }
 
 func frozen(gained units.Energy, elapsed time.Duration) bool { return gained <= floor.For(elapsed) }
@@ -84,11 +106,20 @@ func (m *Meter) wrapIsLikely(from, to point, gained units.Energy) bool {
 // believe books a count, and lets the audit look back over the recent ones.
 func (m *Meter) believe(p point, gained units.Energy) {
 	m.record(p, gained)
+	m.doubted = m.doubted || m.mayHaveLapped(m.anchor, p)
+	m.previous, m.previousBase = new(m.anchor), m.base.energy
 	// The counter covers whatever time the power readings missed.
 	m.moveAnchor(p, tally{at: p.at, energy: m.base.energy + gained, integral: p.integral, gap: max(m.base.gap, m.taken.gap)})
 	if fault := m.audit.fault(); fault != "" {
+		m.doubted = m.doubted || fault == tooHigh // what it added cannot be taken back
 		m.reject(p, fault)
 	}
+}
+
+// mayHaveLapped reports whether a 32-bit counter had time for a whole turn while nothing was read.
+func (m *Meter) mayHaveLapped(from, to point) bool {
+	turn := units.Scale(m.spec.KiloCount, math.MaxUint32, 1024)
+	return max(from.count, to.count) <= math.MaxUint32 && m.power.last.For(max(0, to.blind-from.blind)) > turn/2
 }
 
 // restartAt takes up a counter that was reset or has leapt. Power covers the time up to p.
@@ -97,7 +128,7 @@ func (m *Meter) restartAt(p point) {
 	if sinceZero, plausible := m.gain(point{at: m.anchor.at}, p); plausible && p.count < m.anchor.count {
 		total.energy = max(total.energy, m.base.energy+sinceZero)
 	}
-	m.patched = m.patched || p.integral > m.anchor.integral
+	m.patched, m.previous = m.patched || p.integral > m.anchor.integral, nil
 	m.moveAnchor(p, total)
 }
 
@@ -105,7 +136,7 @@ func (m *Meter) restartAt(p point) {
 func (m *Meter) reject(p point, reason string) {
 	m.patched = true
 	m.moveAnchor(p, m.bridge(p))
-	m.rejected = reason
+	m.rejected, m.previous = reason, nil
 	if since, ok := m.audit.shortSince(); ok {
 		repairs := m.history.shortfalls(since)
 		for _, repair := range repairs {
@@ -121,8 +152,10 @@ func (m *Meter) reject(p point, reason string) {
 // every count, so a counter that catches up adds nothing twice.
 func (m *Meter) retry(p point, gained units.Energy, plausible bool) {
 	moving := plausible && !frozen(gained, p.at-m.anchor.at)
-	if moving && p.blind > m.anchor.blind {
-		m.rejected = "" // with no power readings, it is all there is
+	// If power has gone for good, the counter is all there is. It does not get to explain a silence,
+	// over which it may have caught up on joules that power has covered.
+	if moving && p.blind > m.anchor.blind && !m.power.liveAt(m.anchor.at) && p.at-m.anchor.at <= patience {
+		m.rejected, m.doubted = "", true
 		m.believe(p, gained)
 		return
 	}

@@ -33,7 +33,7 @@ type Reading struct {
 // Quality says how a figure came about. The zero value is a clean reading of the counter.
 type Quality struct {
 	Integrated bool          `json:"integrated,omitempty"` // power stood in for the counter
-	Doubtful   bool          `json:"doubtful,omitempty"`   // that power reading looked stuck
+	Doubtful   bool          `json:"doubtful,omitempty"`   // its source looked stuck, or the sources disagreed
 	Gap        time.Duration `json:"gap,omitempty"`        // time for which nothing was measured
 }
 
@@ -80,6 +80,11 @@ type Meter struct {
 	suspect  *point // a count that did not follow from anchor; the next one tells why
 	rejected string // why the counter is not used, if it is not
 
+	// The anchor before this one, and its total, if the counter was believed from there to here.
+	previous     *point
+	previousBase units.Energy
+
+	doubted bool    // something since the last handout cannot be vouched for
 	taken   tally   // how much has been handed out; bridging can put it ahead of base
 	patched bool    // power has stood in for the counter since then
 	repairs []Usage // energy that a failing counter left out of spans already taken
@@ -132,6 +137,16 @@ func (m *Meter) Cut(now time.Duration) []Usage {
 	return m.take(m.taken.toward(total, now))
 }
 
+// Handover follows a Cut at which the sensor goes to a new job. What has been handed out beyond the
+// counter is written off, so that the new job's spans do not give it back.
+func (m *Meter) Handover() {
+	if m.taken.at >= m.base.at {
+		integral, _ := m.power.through(m.taken.at)
+		m.base.energy = max(m.base.energy, m.taken.energy-max(0, integral-m.anchor.integral))
+		m.previous = nil
+	}
+}
+
 // toward stops on the way to a later total, if that is newer than now.
 func (t tally) toward(later tally, now time.Duration) tally {
 	if later.at <= now || later.at <= t.at {
@@ -165,13 +180,22 @@ func (m *Meter) take(to tally) []Usage {
 		From: m.taken.at, To: to.at, Energy: to.energy - m.taken.energy,
 		Quality: Quality{
 			Integrated: m.patched,
-			Doubtful:   m.patched && m.power.unchangedFor() >= stuckAfter,
+			Doubtful:   m.doubted || m.doubtful(),
 			Gap:        to.gap - m.taken.gap,
 		},
 	})
 	m.history.add(handout{m.taken.at, to.at, to.energy - m.taken.energy, to.integral - m.taken.integral})
-	m.taken, m.patched = to, false
+	m.taken, m.patched, m.doubted = to, false, false
 	return usages
+}
+
+// doubtful reports whether the source in use looks stuck, or the other one contradicts it.
+func (m *Meter) doubtful() bool {
+	if m.patched {
+		return m.power.unchangedFor() >= stuckAfter
+	}
+	percent := m.audit.disagreement()
+	return m.audit.powerStuck() || max(percent, -percent) >= notablePercent
 }
 
 // counting reports whether the counter is the source at the given time.

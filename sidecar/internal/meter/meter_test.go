@@ -211,10 +211,10 @@ func TestStuckPower(t *testing.T) {
 
 func TestALastingDifferenceIsReported(t *testing.T) {
 	r := newRig(nvidia, 350)
-	r.rate = 0.8
+	r.rate = 0.85
 	r.edge()
 	r.run(350, 60)
-	if state := r.State(r.now); state.Method != Counter || !strings.Contains(state.Warning, "-20%") {
+	if state := r.State(r.now); state.Method != Counter || !strings.Contains(state.Warning, "-15%") || !r.since(0).Doubtful {
 		t.Errorf("got %+v", state)
 	}
 }

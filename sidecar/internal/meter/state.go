@@ -40,7 +40,7 @@ func (m *Meter) State(now time.Duration) State {
 	percent := m.audit.disagreement()
 	switch {
 	case state.Method == IntegratedPower && m.power.unchangedFor() >= stuckAfter:
-		state.Warning = "the power reading has not changed for over a minute, and there is no counter to check it against"
+		state.Warning = "the power reading has not changed for over a minute, and no counter bears it out"
 	case m.rejected != "":
 		state.Warning = "the energy counter is not used: " + m.rejected
 	case state.Method == IntegratedPower && m.anchored:
@@ -62,11 +62,13 @@ type Mark struct {
 	// beyond it.
 	Count *uint64      `json:"count,omitempty"`
 	Ahead units.Energy `json:"ahead,omitempty"`
+	// Rejected is why the counter was not in use, if it had been rejected.
+	Rejected string `json:"rejected,omitempty"`
 }
 
 // Mark returns the meter's mark.
 func (m *Meter) Mark() Mark {
-	mark := Mark{At: m.taken.at}
+	mark := Mark{At: m.taken.at, Rejected: m.rejected}
 	if m.power.liveAt(m.taken.at) {
 		mark.Power = m.power.last
 	}
@@ -79,7 +81,7 @@ func (m *Meter) Mark() Mark {
 // Resume starts a meter from another's mark. Its first count recovers what was used in between.
 func Resume(spec Spec, mark Mark) *Meter {
 	m := New(spec, mark.At)
-	m.power.last, m.power.changedAt = mark.Power, mark.At
+	m.power.last, m.power.changedAt, m.rejected = mark.Power, mark.At, mark.Rejected
 	if mark.Count != nil {
 		m.anchor.count, m.anchored, m.base.energy = *mark.Count, true, -mark.Ahead
 	}
@@ -96,6 +98,7 @@ func Between(spec Spec, from, to Mark) Usage {
 	if from.Count != nil && to.Count != nil {
 		gained, plausible := m.gain(m.anchor, point{at: to.At, count: *to.Count, blind: to.At - from.At})
 		total.Energy = gained + to.Ahead - from.Ahead
+		total.Doubtful = m.mayHaveLapped(m.anchor, point{count: *to.Count, blind: to.At - from.At})
 		if plausible && !frozen(total.Energy, to.At-from.At) {
 			return total
 		}

@@ -8,7 +8,7 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
 	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
 	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
-	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 )
 
 // checkpoint is what a plugin keeps for us, so that a sidecar that knows nothing can resume its step.
@@ -24,16 +24,23 @@ type checkpointEntry struct {
 	Job  standing   `json:"job"`
 }
 
-// standing is a holder's figure at the mark, and the portion of the sensor that it was getting.
+// standing is a holder's figure at the mark.
 type standing struct {
 	ledger.Figure
-	Portion int64 `json:"portion"`
+	Owns bool `json:"owns,omitempty"` // it has the whole sensor
 }
 
-func (s standing) after(missed meter.Usage) ledger.Figure {
-	if s.Portion > 0 {
-		s.Energy += units.Scale(missed.Energy, s.Portion, ledger.Whole)
+// after adds what the sensor has used since the mark. Nothing says how much of a shared sensor's was
+// the holder's, as its neighbours may have come and gone.
+func (s standing) after(missed meter.Usage, restored bool, tab *ledger.Tab) ledger.Figure {
+	switch {
+	case restored && tab != nil:
+		s.Quality = tab.Figure.Quality
+	case s.Owns:
+		s.Energy += missed.Energy
 		s.Add(missed.Quality)
+	default:
+		s.Gap += missed.To - missed.From
 	}
 	return s.Figure
 }
@@ -47,7 +54,9 @@ func (n *Node) checkpoint(step *ledger.Step, r *registration) json.RawMessage {
 		if h.Tabs[sensor] == nil {
 			return standing{}
 		}
-		return standing{h.Tabs[sensor].Figure, n.ledger.Portion(h, sensor)}
+		// An extern step is not told whether its job has shards.
+		unsure := r.conf.Shares() && step.ID == slurm.Extern && len(step.Job().Steps) == 1
+		return standing{h.Tabs[sensor].Figure, step.Job().Owns(h, sensor) && !unsure}
 	}
 	for _, report := range n.sampler.Reports() {
 		if job := &step.Job().Holder; job.Tabs[report.ID] != nil {
@@ -67,10 +76,16 @@ func (n *Node) resume(step *ledger.Step, r *registration) {
 			continue
 		}
 		var missed meter.Usage
-		if report.Method != meter.Unmeasured { // or else it cannot say yet
+		if report.Method != meter.Unmeasured {
 			missed = meter.Between(sampler.SpecOf(report.Info), entry.Mark, report.Mark)
 			delete(r.pending, report.ID)
+		} else if step.Job().Tabs[report.ID] != nil && step.Job().Tabs[report.ID].Through < entry.Mark.At {
+			// The meter has yet to recover the time since the store's last write, part of which the
+			// checkpoint has. From here the checkpoint alone counts.
+			step.Skip(report.ID, entry.Mark.At)
+			r.restoredStep, r.restoredJob = false, false
 		}
-		n.ledger.Raise(step, report.ID, entry.Step.after(missed), entry.Job.after(missed))
+		n.ledger.Raise(step, report.ID,
+			entry.Step.after(missed, r.restoredStep, step.Tabs[report.ID]), entry.Job.after(missed, r.restoredJob, step.Job().Tabs[report.ID]))
 	}
 }

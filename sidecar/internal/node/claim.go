@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -28,6 +29,8 @@ type registration struct {
 	conf *slurm.NodeConf
 	// pending has the checkpoint's entries for sensors that have not been found yet.
 	pending map[string]checkpointEntry
+	// restoredStep and restoredJob came from the store, whose figures the meters carry on themselves.
+	restoredStep, restoredJob bool
 }
 
 func (n *Node) register(step *wire.Step) (*registration, error) {
@@ -66,7 +69,7 @@ func (n *Node) claim(r *registration) ledger.Claim {
 	mask := r.conf.Mask(r.id, r.step, devices)
 	return ledger.Claim{
 		Step: holdings(mask.Step, devices, sensors), Job: holdings(mask.Job, devices, sensors),
-		JobKnown: mask.JobKnown, Share: mask.Share,
+		JobKnown: mask.JobKnown, Probed: mask.Probed, Share: mask.Share,
 	}
 }
 
@@ -84,14 +87,14 @@ func holdings(indexes []int, devices []slurm.Device, sensors []sampler.Report) l
 	for _, index := range indexes {
 		before := len(h.Metered)
 		for _, sensor := range sensors {
-			size := 0 // one index can stand for both dies of a package
+			size, whole := 0, 0 // one index can stand for both dies of a package
 			for _, part := range sensor.Parts {
-				if index < len(devices) && devices[index].Is(part) {
+				if whole += part.Size; index < len(devices) && devices[index].Is(part) {
 					size += part.Size
 				}
 			}
 			if size > 0 {
-				h.Metered = append(h.Metered, ledger.Holding{Index: index, Sensor: sensor.ID, Scope: sensor.Scope, Size: size})
+				h.Metered = append(h.Metered, ledger.Holding{Index: index, Sensor: sensor.ID, Scope: sensor.Scope, Size: size, Of: whole})
 			}
 		}
 		if len(h.Metered) == before {
@@ -115,15 +118,27 @@ func sensorsOf(all ...ledger.Holdings) []string {
 // apply makes a claim take effect at this instant.
 func (n *Node) apply(step *ledger.Step, r *registration, claim ledger.Claim) {
 	n.cut(slices.Concat(step.Job().Sensors(), sensorsOf(claim.Step, claim.Job)))
+	demand := n.demandLocked()
+	for _, sensor := range sensorsOf(claim.Step, claim.Job) {
+		if demand[sensor] == sampler.Idle {
+			n.sampler.Handover(sensor)
+		}
+	}
 	step.Hold(claim, n.Now())
 	n.resume(step, r)
 	n.saving.changed = true
 }
 
-// confCache keeps Slurm's configuration until one of its files changes.
+// confCache keeps Slurm's configuration as slurmd has it: edits count only once slurmd has read them.
 type confCache struct {
-	mu    sync.Mutex
-	confs map[[2]string]*slurm.NodeConf // by path and node name
+	slurmdStamp string // a file that the plugin touches whenever slurmd loads it
+	mu          sync.Mutex
+	confs       map[[2]string]cachedConf // by path and node name
+}
+
+type cachedConf struct {
+	*slurm.NodeConf
+	slurmdStarted time.Time
 }
 
 // load falls back on the last good copy: slurmd too goes on with it while a file is being edited.
@@ -136,20 +151,27 @@ func (c *confCache) load(path, node string, log *zap.Logger) (*slurm.NodeConf, e
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	last := c.confs[key]
-	if last != nil && !last.Stale() {
-		return last, nil
+	var slurmdStarted time.Time
+	if info, err := os.Stat(c.slurmdStamp); err == nil {
+		slurmdStarted = info.ModTime()
 	}
-	conf, err := slurm.LoadNodeConf(key[0], node)
-	if err != nil && last != nil {
-		log.Warn("keeping the last good copy of Slurm's configuration", zap.Error(err))
-		return last, nil
-	} else if err != nil {
-		return nil, err
+	last, known := c.confs[key]
+	if known && !slurmdStarted.IsZero() && slurmdStarted.Equal(last.slurmdStarted) {
+		return last.NodeConf, nil
+	}
+	if !known || last.Stale() {
+		conf, err := slurm.LoadNodeConf(key[0], node)
+		if err != nil && known {
+			log.Warn("keeping the last good copy of Slurm's configuration", zap.Error(err))
+			return last.NodeConf, nil
+		} else if err != nil {
+			return nil, err
+		}
+		last.NodeConf = conf
 	}
 	if c.confs == nil {
-		c.confs = map[[2]string]*slurm.NodeConf{}
+		c.confs = map[[2]string]cachedConf{}
 	}
-	c.confs[key] = conf
-	return conf, nil
+	c.confs[key] = cachedConf{last.NodeConf, slurmdStarted}
+	return last.NodeConf, nil
 }

@@ -38,13 +38,14 @@ type Processes interface {
 // Options are a node's surroundings.
 type Options struct {
 	Settings
-	Backends  []gpu.Backend
-	Store     *store.Store
-	Processes Processes
-	SlurmConf string // overrides the path that each step reports
-	BootID    string
-	Now       func() time.Duration // since boot
-	Log       *zap.Logger
+	Backends    []gpu.Backend
+	Store       *store.Store
+	Processes   Processes
+	SlurmConf   string // overrides the path that each step reports
+	SlurmdStamp string // see wire.SlurmdStamp
+	BootID      string
+	Now         func() time.Duration // since boot
+	Log         *zap.Logger
 }
 
 // Node is the running sidecar. Its lock is never held during a vendor call or disk I/O.
@@ -62,17 +63,19 @@ type Node struct {
 	sinceStart    units.Energy
 	sweptAt       time.Duration
 	saving        saving
+	recovery
 }
 
 // New restores the stored state and looks for GPUs.
 func New(options Options) *Node {
 	n := &Node{
-		Options: options, started: options.Now(),
+		Options: options, confs: confCache{slurmdStamp: options.SlurmdStamp}, started: options.Now(),
 		registrations: map[*ledger.Step]*registration{}, rates: map[string]units.Power{},
 	}
 	n.restore()
 	n.sampler = sampler.New(n.Backends, n.Sampler, n.saving.marks, n.Now, n.Log)
 	n.sampler.Discover(false, discoveryWait)
+	n.deferUntil = n.Now() + reconnectTime
 	return n
 }
 
@@ -98,7 +101,9 @@ func (n *Node) Tick() time.Duration {
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.sweep(sweepEvery)
+	if n.sweep(sweepEvery); n.Now() >= n.deferUntil {
+		n.stopDeferring()
+	}
 	for _, harvest := range n.sampler.Settle() {
 		if harvest.Processes != nil {
 			n.ledger.SetActivity(harvest.Sensor, n.activity(harvest.Processes))
@@ -151,6 +156,10 @@ func (n *Node) sensorIDs() []string {
 func (n *Node) demand() map[string]sampler.Demand {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	return n.demandLocked()
+}
+
+func (n *Node) demandLocked() map[string]sampler.Demand {
 	demand := map[string]sampler.Demand{}
 	for _, job := range n.ledger.Jobs {
 		for sensor, tab := range job.Tabs {
@@ -184,6 +193,10 @@ func (n *Node) cut(sensors []string) {
 }
 
 func (n *Node) book(sensor string, usages []meter.Usage) {
+	if n.deferred != nil && (n.deferred[sensor] != nil || n.ledger.Shareable(sensor)) {
+		n.deferred[sensor] = append(n.deferred[sensor], usages...)
+		return
+	}
 	for _, usage := range usages {
 		n.ledger.Book(sensor, usage)
 		if usage.From >= n.started {
@@ -204,7 +217,7 @@ func (n *Node) sweep(unlessWithin time.Duration) {
 	n.sweptAt = n.Now()
 	for _, step := range n.ledger.Steps() {
 		if n.Processes.Gone(step.Stepd) {
-			n.finish(step, n.ledger.Abandon(step))
+			n.finish(step, n.ledger.Abandon(step, n.Now()))
 		}
 	}
 }

@@ -90,7 +90,7 @@ func TestAStepSurvivesEachKindOfRestart(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := setUp(t)
-			extern, step := r.launch(1, slurm.Extern, "0", ""), r.launch(1, 0, "0", "0")
+			step, extern := r.launch(1, 0, "0", "0"), r.launch(1, slurm.Extern, "0", "")
 			r.run(15 * time.Second)
 			restart(r)
 			r.pass(time.Minute)

@@ -122,12 +122,13 @@ func (n *Node) open(stepd slurm.Stepd, r *registration, claim ledger.Claim, enco
 		c = checkpoint{}
 	}
 	step := n.ledger.Find(stepd)
-	if step == nil {
+	if r.restoredStep = step != nil; step == nil {
 		step = n.ledger.Open(r.jobInfo(), r.id.Step, stepd, r.step.Began)
 		n.Log.Debug("step began", zap.Stringer("step", r.id), zap.Strings("sensors", sensorsOf(claim.Step)))
 	}
+	r.restoredJob = n.restored[step.Job()]
 	if earlier := n.registrations[step]; earlier != nil {
-		r.pending = earlier.pending
+		r.pending, r.restoredStep, r.restoredJob = earlier.pending, earlier.restoredStep, earlier.restoredJob
 	} else if r.pending = c.Sensors; c.Launched != nil && !step.Launched {
 		step.Launch(*c.Launched)
 	}
@@ -140,12 +141,15 @@ func (n *Node) act(step *ledger.Step, request wire.Request, timely bool) wire.Re
 	if request.Op == wire.OpPower {
 		return n.powerReply(step)
 	}
+	if request.Op == wire.OpRead || request.Op == wire.OpEnd {
+		n.stopDeferring()
+	}
 	n.cut(step.Job().Sensors())
 	n.resume(step, r)
 	now := n.Now()
 	switch {
 	case request.Op == wire.OpEnd:
-		n.finish(step, n.ledger.Close(step))
+		n.finish(step, n.ledger.Close(step, now))
 		return wire.Reply{}
 	case request.Op == wire.OpLaunch && !step.Launched && now-request.At <= ledger.Prompt:
 		step.Launch(now)
@@ -156,12 +160,27 @@ func (n *Node) act(step *ledger.Step, request wire.Request, timely bool) wire.Re
 
 	reply, billed := n.powerReply(step), step.Billed()
 	reply.Microjoules, reply.MeanMilliwatts = int64(billed.Energy()), int64(billed.Energy().Over(now-billed.Began))
-	reply.Checkpoint = n.checkpoint(step, r)
+	reply.Checkpoint, reply.Warning = n.checkpoint(step, r), shortfall(billed, now)
 	return reply
 }
 
+// shortfall says why a figure leaves something out, if it does.
+func shortfall(h *ledger.Holder, now time.Duration) string {
+	if h.Unmetered > 0 {
+		return fmt.Sprintf("%d of its GPUs have no sensor; see `stepwatt status`", h.Unmetered)
+	}
+	for _, sensor := range h.Sensors() {
+		if gap := h.Tabs[sensor].At(now).Gap; gap > 0 {
+			return fmt.Sprintf("nothing was measured on %s for %s; see `stepwatt status`", sensor, gap.Round(time.Millisecond))
+		}
+	}
+	return ""
+}
+
 func (n *Node) finish(step *ledger.Step, records []ledger.Record) {
-	delete(n.registrations, step)
+	if delete(n.registrations, step); len(step.Job().Steps) == 0 {
+		delete(n.restored, step.Job())
+	}
 	n.saving.records, n.saving.changed = append(n.saving.records, records...), true
 
 	record, total := records[0], ledger.Figure{}

@@ -17,11 +17,16 @@ import (
 type world struct {
 	*rig
 	lastRead map[*fakeStepd]units.Energy
+	edges    units.Energy // changes of load, each of which power readings can misplace
 }
 
 const jobCount = 4
 
-var gpusOfJob = [jobCount][]string{{"0"}, {"0,1", "0", "1"}, {"2"}, {"1,2,3", "2", "3", "2,3"}}
+// One job has a GPU to itself, two have shards of another, and two have a die each.
+var (
+	gpusOfJob   = [jobCount][]string{{"0"}, {"1"}, {"2"}, {"1,3", "1", "3"}}
+	shardsOfJob = [jobCount]string{"", "1", "", "3"}
+)
 
 func (w *world) running(t *rapid.T) *fakeStepd {
 	steps := slices.DeleteFunc(slices.Clone(w.stepds), func(s *fakeStepd) bool { return s.gone })
@@ -37,7 +42,10 @@ func (w *world) begin(t *rapid.T) *fakeStepd {
 	if rapid.Bool().Draw(t, "batch") {
 		id, gpus = slurm.Batch, gpusOfJob[job][0]
 	}
-	return w.launch(uint32(job), id, gpusOfJob[job][0], gpus)
+	s := w.spawn(uint32(job), id, gpusOfJob[job][0], gpus)
+	s.step.Spank.Shards = shardsOfJob[job]
+	s.call(wire.OpLaunch)
+	return s
 }
 
 func (w *world) read(t *rapid.T, s *fakeStepd) {
@@ -59,6 +67,7 @@ func (w *world) actions() map[string]func(*rapid.T) {
 		"run":   func(t *rapid.T) { w.run(someTime(t)) },
 		"load": func(t *rapid.T) {
 			anyGPU(t).power = units.Power(rapid.Int64Range(20_000, 700_000).Draw(t, "milliwatts"))
+			w.edges++
 			w.run(someTime(t))
 		},
 		"fault": func(t *rapid.T) {
@@ -72,6 +81,12 @@ func (w *world) actions() map[string]func(*rapid.T) {
 				g.frozen, g.lost, g.noCounter = fault == "frozen", fault == "lost", fault == "missing"
 			}
 		},
+		"pause": func(t *rapid.T) {
+			_ = w.Pause()
+			w.run(someTime(t))
+			w.Resume()
+		},
+		"catch up": func(t *rapid.T) { g := anyGPU(t); g.frozen, g.counter = false, 1e12+g.used },
 		"restart": func(t *rapid.T) {
 			how := rapid.SampledFrom([]string{"clean", "killed", "state lost"}).Draw(t, "how")
 			if how == "clean" {
@@ -82,8 +97,18 @@ func (w *world) actions() map[string]func(*rapid.T) {
 			}
 			w.pass(someTime(t))
 			w.start()
+			for _, s := range w.stepds {
+				if !s.gone {
+					s.call(wire.OpBegin)
+				}
+			}
 		},
 		"": func(t *rapid.T) {
+			for _, g := range w.gpus {
+				if a := w.ledger.Accounts[g.info.ID]; a != nil && a.Total > g.used+w.edges*700*units.Joule {
+					t.Fatalf("%s has used %d µJ, and its account has %+v", g.info.ID, g.used, a)
+				}
+			}
 			for sensor, a := range w.ledger.Accounts {
 				if a.Total != a.Jobs+a.Unallocated || a.Unallocated < 0 || a.Jobs < 0 {
 					t.Fatalf("%s has %+v", sensor, a)

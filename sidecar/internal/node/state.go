@@ -14,6 +14,8 @@ const (
 	saveEvery = 10 * time.Second
 	// saveSpacing gathers a burst of short steps into one write.
 	saveSpacing = 250 * time.Millisecond
+	// reconnectTime is a little more than the longest pause between a plugin's dials.
+	reconnectTime = 1250 * time.Millisecond
 )
 
 // saving is what has yet to be handed to the store.
@@ -24,6 +26,14 @@ type saving struct {
 	marks   map[string]meter.Mark // as restored; never written to
 }
 
+// recovery is what a restart leaves to be done.
+type recovery struct {
+	restored map[*ledger.Job]bool
+	// A shared sensor's energy waits until jobs that began while the sidecar was down have reconnected.
+	deferred   map[string][]meter.Usage // nil once that is over
+	deferUntil time.Duration
+}
+
 func (n *Node) restore() {
 	state := n.Store.State()
 	n.ledger = state.Ledger
@@ -31,17 +41,35 @@ func (n *Node) restore() {
 		n.saving.marks = state.Marks
 	} else {
 		for _, step := range n.ledger.Steps() {
-			n.finish(step, n.ledger.Abandon(step))
+			n.finish(step, n.ledger.Abandon(step, 0))
+		}
+		for _, account := range n.ledger.Accounts {
+			account.Departed = nil
 		}
 	}
 	n.setBootTime()
 	n.sweep(0)
+	n.recovery = recovery{restored: map[*ledger.Job]bool{}, deferred: map[string][]meter.Usage{}}
+	for _, job := range n.ledger.Jobs {
+		n.restored[job] = true
+	}
+}
+
+func (n *Node) stopDeferring() {
+	deferred := n.deferred
+	n.deferred = nil
+	for sensor, usages := range deferred {
+		n.book(sensor, usages)
+	}
 }
 
 func (n *Node) setBootTime() { n.ledger.Booted = time.Now().Add(-n.Now()).UTC() }
 
 // saveIfDue never writes for an idle node.
 func (n *Node) saveIfDue() {
+	if len(n.deferred) > 0 {
+		return // the meters are ahead of the ledger
+	}
 	elapsed := n.Now() - n.saving.at
 	if (n.saving.changed && elapsed >= saveSpacing) || (len(n.ledger.Jobs) > 0 && elapsed >= saveEvery) {
 		n.save()
@@ -62,6 +90,7 @@ func (n *Node) save() {
 func (n *Node) stop() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.stopDeferring()
 	n.cut(n.sensorIDs())
 	n.save()
 }

@@ -130,6 +130,15 @@ func (s *Sampler) Settle() []Harvest {
 	return harvests
 }
 
+// Handover says that a sensor, just cut, is going to a job that will have it first.
+func (s *Sampler) Handover(id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if x := s.find(id); x != nil {
+		x.meter.Handover()
+	}
+}
+
 // Cut hands out a sensor's energy up to this instant.
 func (s *Sampler) Cut(id string) []meter.Usage {
 	s.mu.Lock()

@@ -19,6 +19,7 @@ import (
 const (
 	minSpacing     = 50 * time.Millisecond // between two reads of one kind; faster ones have given errors and zeros
 	idlePowerEvery = time.Second
+	coolDown       = 2 * time.Second // after a job, power falls too fast for the idle rate
 	countEvery     = 2 * time.Second
 	activityEvery  = 2 * time.Second
 )
@@ -57,6 +58,7 @@ type sensor struct {
 	meter                        *meter.Meter
 	budget                       budget
 	powerAt, countAt, activityAt time.Duration // when each was last asked for
+	heldAt                       time.Duration
 	calling                      bool
 	powerErr, countErr           error
 	processes                    []gpu.Process // not yet collected
@@ -104,9 +106,12 @@ type reads struct{ power, count, activity bool }
 func (s *Sampler) Poll(demand map[string]Demand) {
 	s.round(s.all(), func(x *sensor, now time.Duration) reads {
 		d := demand[x.info.ID]
+		if d != Idle {
+			x.heldAt = now
+		}
 		count := now-x.countAt >= countEvery
 		return reads{
-			power:    d != Idle || count || now-x.powerAt >= idlePowerEvery,
+			power:    now-x.heldAt < coolDown || count || now-x.powerAt >= idlePowerEvery,
 			count:    count,
 			activity: d == Shared && now-x.activityAt >= activityEvery,
 		}

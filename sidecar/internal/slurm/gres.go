@@ -20,11 +20,18 @@ func (d Device) Is(part gpu.Part) bool {
 	})
 }
 
+// detectedFiles says whose GPUs each AutoDetect finds.
+var detectedFiles = map[string]string{"nvml": "/dev/nvidia", "nvidia": "/dev/nvidia", "rsmi": "/dev/dri/"}
+
 // Devices lists the node's GPUs by GRES index, as slurmd does. The parts are those on the node, which
 // is what AutoDetect finds.
 func (c *NodeConf) Devices(parts []gpu.Part) []Device {
 	offered := c.offered(len(parts))
 	if c.autoDetect != "" {
+		prefix, oneVendor := detectedFiles[c.autoDetect]
+		parts = slices.DeleteFunc(slices.Clone(parts), func(p gpu.Part) bool {
+			return c.autoDetect != "full" && (!oneVendor || !strings.HasPrefix(p.File, prefix))
+		})
 		return detect(offered, parts, c.autoDetect != "nvidia")
 	}
 	var devices []Device

@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"cmp"
+	"math"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -15,6 +16,8 @@ type Mask struct {
 	Step, Job []int
 	// JobKnown is false if the job may hold more than these.
 	JobKnown bool
+	// Probed is true if Step is the kernel's word.
+	Probed bool
 	// Share is how many shards or percent of MPS the step has, or 0.
 	Share int
 }
@@ -25,30 +28,36 @@ func (c *NodeConf) Mask(id StepID, step *wire.Step, devices []Device) Mask {
 	var mask Mask
 	if spank := step.Spank; spank != nil {
 		mask = Mask{
-			Step: parseIndexes(spank.GPUs, devices), Share: c.share(spank),
+			Step: c.parseIndexes(spank.GPUs, devices), Share: c.share(spank),
 			// The prolog of a job with GPUs of several types is told about only one type.
-			Job: parseIndexes(spank.Prolog["SLURM_JOB_GPUS"], devices), JobKnown: spank.Prolog != nil && !c.mixed(),
+			Job: c.parseIndexes(spank.Prolog["SLURM_JOB_GPUS"], devices), JobKnown: spank.Prolog != nil && !c.mixed(),
 		}
 	}
-	probed, hasProbe := c.probed(step.Probe, devices)
+	switch {
+	case id.Step == Extern:
+		mask.Step = mask.Job
+	case !id.Step.Numbered():
+		mask.Job, mask.JobKnown = mask.Step, step.Spank != nil
+	}
 
-	if id.Step.Numbered() {
-		// The probe shows the step's own GPUs on cgroup v1, and its job's on v2. If Slurm's indexes lie
-		// outside it, our reading of gres.conf is not slurmd's, and only the kernel can be believed.
-		outside := slices.ContainsFunc(mask.Step, func(index int) bool { return !slices.Contains(probed, index) })
-		if hasProbe && (step.Spank == nil || outside) {
-			return Mask{Step: probed, Share: mask.Share}
-		}
+	// A probe that denies nothing proves nothing: the job may be older than ConstrainDevices.
+	probed, hasProbe := c.probed(step.Probe, devices)
+	if !hasProbe || (step.Spank != nil && len(probed) == len(devices) && len(mask.Step) < len(devices)) {
 		return mask
 	}
-
-	if hasProbe {
-		mask.Job, mask.JobKnown = probed, true
-	} else if step.Spank != nil && id.Step != Extern {
-		mask.Job, mask.JobKnown = mask.Step, true
+	// A numbered step's probe shows its own GPUs on cgroup v1, and its job's on v2. If Slurm's indexes lie
+	// outside it, our reading of gres.conf is not slurmd's, and only the kernel can be believed.
+	outside := slices.ContainsFunc(mask.Step, func(index int) bool { return !slices.Contains(probed, index) })
+	if id.Step.Numbered() && step.Spank != nil && !outside {
+		return mask
 	}
-	mask.Step = mask.Job
-	return mask
+	for missing := len(devices); len(probed) < len(mask.Step) || (len(probed)+len(devices) == 0 && step.Spank == nil && c.HasGPUs()); missing++ {
+		probed = append(probed, missing) // GPUs that we have not found are unknown, not absent
+	}
+	if id.Step.Numbered() {
+		return Mask{Step: probed, Probed: true, Share: mask.Share}
+	}
+	return Mask{Step: probed, Job: probed, JobKnown: true, Probed: true, Share: mask.Share}
 }
 
 func (c *NodeConf) mixed() bool {
@@ -92,12 +101,22 @@ func (c *NodeConf) share(spank *wire.Spank) int {
 	return int(share)
 }
 
-// parseIndexes reads "0,2". An index with no device stays in as len(devices), so that it is noticed.
-func parseIndexes(list string, devices []Device) []int {
+// parseIndexes reads "0,2". If AutoDetect found GPUs that we have not, every index may have shifted, so
+// each is moved to one that has no device.
+func (c *NodeConf) parseIndexes(list string, devices []Device) []int {
+	var offered, shift int
+	for _, q := range c.quotas {
+		if q.count < math.MaxInt {
+			offered += q.count
+		}
+	}
+	if c.autoDetect != "" && len(devices) < offered {
+		shift = len(devices)
+	}
 	var indexes []int
 	for item := range strings.SplitSeq(list, ",") {
-		if index, err := strconv.ParseUint(item, 10, 31); err == nil {
-			indexes = append(indexes, min(int(index), len(devices)))
+		if index, err := strconv.ParseUint(item, 10, 16); err == nil {
+			indexes = append(indexes, shift+int(index))
 		}
 	}
 	slices.Sort(indexes)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -105,9 +106,11 @@ func (c *NodeConf) addQuotas(main []line, node string) error {
 	return nil
 }
 
-// parseNodeGres reads items of the form name[:type][:no_consume][:count].
+var sockets = regexp.MustCompile(`\([^)]*\)`)
+
+// parseNodeGres reads items of the form name[:type][:no_consume][:count][(S:sockets)].
 func (c *NodeConf) parseNodeGres(gres string) {
-	for item := range strings.SplitSeq(gres, ",") {
+	for item := range strings.SplitSeq(sockets.ReplaceAllString(gres, ""), ",") {
 		fields := slices.DeleteFunc(strings.Split(item, ":"), func(f string) bool { return f == "no_consume" })
 		if len(fields) == 0 {
 			continue
@@ -183,3 +186,6 @@ func (c *NodeConf) addRecords(l line) error {
 func (c *NodeConf) HasGPUs() bool {
 	return len(c.quotas) > 0 && (len(c.records) > 0 || c.autoDetect != "")
 }
+
+// Shares reports whether several jobs can hold one of the node's GPUs.
+func (c *NodeConf) Shares() bool { return c.shards || c.mps }

@@ -59,20 +59,22 @@ func TestDevices(t *testing.T) {
 	}
 	parts := []gpu.Part{
 		{File: "/dev/nvidia10", Model: "NVIDIA A100", Order: 0}, {File: "/dev/nvidia2", Model: "NVIDIA A10", Order: 1},
-		instance("/dev/cap100", "NVIDIA A100 3g.20gb"), instance("/dev/cap22", "NVIDIA A100 4g.20gb"),
+		{File: "/dev/dri/renderD128", Model: "MI210"}, instance("/dev/cap100", "NVIDIA A100 3g.20gb"), instance("/dev/cap22", "NVIDIA A100 4g.20gb"),
 	}
 	for name, c := range map[string]struct{ node, gres, want string }{
-		"file order":         {"Gres=gpu:3", "Name=gpu File=/dev/nvidia2\nName=gpu File=/dev/nvidia[0-1]", "[[2] [0] [1]]"},
-		"a subset":           {"Gres=gpu:2", "Name=gpu File=/dev/nvidia[1-7]", "[[1] [2]]"},
-		"slurm.conf's types": {"Gres=nic:2,gpu:B:1,gpu:a", "Name=gpu Type=A File=/dev/nvidia0\nName=gpu Type=b File=/dev/nvidia1", "[[1] [0]]"},
-		"other nodes":        {"Gres=gpu:1", "NodeName=gpu7 Name=gpu File=/dev/nvidia0\nNodeName=gpu[01-09] Name=gpu File=/dev/nvidia5", "[[5]]"},
-		"several files":      {"Gres=gpu:1", "Name=gpu MultipleFiles=/dev/nvidia[0-1]", "[[0 1]]"},
-		"no GPUs":            {"CPUs=4", "Name=gpu File=/dev/nvidia0", "[]"},
-		"as people type it":  {"gres=GPU:2", "\ufeff# GPUs\r\n name = gpu \\\r\n\tFILE=\"/dev/nvidia[0-1]\" # both\r\n", "[[0] [1]]"},
-		"detected":           {"Gres=gpu:4", "AutoDetect=nvml", "[[10] [2] [1 /dev/cap22] [1 /dev/cap100]]"},
-		"detected by file":   {"Gres=gpu:4", "AutoDetect=nvidia", "[[1 /dev/cap22] [1 /dev/cap100] [2] [10]]"},
-		"detected by type":   {"Gres=gpu:a10:1,gpu:a100_3g.20gb:1", "AutoDetect=nvml\nName=gpu Type=a10 File=/dev/nvidia2", "[[2] [1 /dev/cap100]]"},
-		"detection off":      {"Gres=gpu:1", "AutoDetect=nvml\nNodeName=gpu07 AutoDetect=off Name=gpu File=/dev/nvidia3", "[[3]]"},
+		"file order":                   {"Gres=gpu:3", "Name=gpu File=/dev/nvidia2\nName=gpu File=/dev/nvidia[0-1]", "[[2] [0] [1]]"},
+		"a subset":                     {"Gres=gpu:2", "Name=gpu File=/dev/nvidia[1-7]", "[[1] [2]]"},
+		"slurm.conf's types":           {"Gres=nic:2,gpu:B:1,gpu:a", "Name=gpu Type=A File=/dev/nvidia0\nName=gpu Type=b File=/dev/nvidia1", "[[1] [0]]"},
+		"other nodes":                  {"Gres=gpu:1", "NodeName=gpu7 Name=gpu File=/dev/nvidia0\nNodeName=gpu[01-09] Name=gpu File=/dev/nvidia5", "[[5]]"},
+		"several files":                {"Gres=gpu:1", "Name=gpu MultipleFiles=/dev/nvidia[0-1]", "[[0 1]]"},
+		"sockets":                      {"Gres=gpu:a:1(S:0,2),gpu:b:1(S:1)", "Name=gpu Type=a File=/dev/nvidia0\nName=gpu Type=b File=/dev/nvidia1", "[[0] [1]]"},
+		"the other vendor's detection": {"Gres=gpu:1", "AutoDetect=rsmi", "[[/dev/dri/renderD128]]"},
+		"no GPUs":                      {"CPUs=4", "Name=gpu File=/dev/nvidia0", "[]"},
+		"as people type it":            {"gres=GPU:2", "\ufeff# GPUs\r\n name = gpu \\\r\n\tFILE=\"/dev/nvidia[0-1]\" # both\r\n", "[[0] [1]]"},
+		"detected":                     {"Gres=gpu:4", "AutoDetect=nvml", "[[10] [2] [1 /dev/cap22] [1 /dev/cap100]]"},
+		"detected by file":             {"Gres=gpu:4", "AutoDetect=nvidia", "[[1 /dev/cap22] [1 /dev/cap100] [2] [10]]"},
+		"detected by type":             {"Gres=gpu:a10:1,gpu:a100_3g.20gb:1", "AutoDetect=nvml\nName=gpu Type=a10 File=/dev/nvidia2", "[[2] [1 /dev/cap100]]"},
+		"detection off":                {"Gres=gpu:1", "AutoDetect=nvml\nNodeName=gpu07 AutoDetect=off Name=gpu File=/dev/nvidia3", "[[3]]"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			conf := load(t, files{"slurm.conf": "NodeName=gpu[06-08] " + c.node, "gres.conf": c.gres})
@@ -140,15 +142,17 @@ func TestMask(t *testing.T) {
 		step        wire.Step
 		want        Mask
 	}{
-		"a step within its job's probe": {"yes", 0, wire.Step{Spank: &wire.Spank{GPUs: "2", Prolog: prolog}, Probe: probe(1, 2)}, Mask{Step: []int{2}, Job: []int{1, 2}, JobKnown: true}},
-		"a step outside it":             {"yes", 0, wire.Step{Spank: &wire.Spank{GPUs: "2", Prolog: prolog}, Probe: probe(3)}, Mask{Step: []int{3}}},
-		"a step with no SPANK":          {"yes", 0, wire.Step{Probe: probe(0)}, Mask{Step: []int{0}}},
-		"a probe that binds nobody":     {"no", Extern, wire.Step{Spank: &wire.Spank{Prolog: prolog}, Probe: probe(0, 1, 2, 3)}, Mask{Step: []int{1, 2}, Job: []int{1, 2}, JobKnown: true}},
-		"extern by the probe":           {"yes", Extern, wire.Step{Probe: probe(0, 3)}, Mask{Step: []int{0, 3}, Job: []int{0, 3}, JobKnown: true}},
-		"extern with nothing to go by":  {"no", Extern, wire.Step{Spank: &wire.Spank{}}, Mask{}},
-		"batch with no prolog":          {"no", Batch, wire.Step{Spank: &wire.Spank{GPUs: "3"}}, Mask{Step: []int{3}, Job: []int{3}, JobKnown: true}},
-		"an index with no device":       {"no", 0, wire.Step{Spank: &wire.Spank{GPUs: "0,17"}}, Mask{Step: []int{0, 4}}},
-		"shards on a node with none":    {"no", 0, wire.Step{Spank: &wire.Spank{Shards: "1", MPSPercent: "1"}}, Mask{}},
+		"a step within its job's probe":     {"yes", 0, wire.Step{Spank: &wire.Spank{GPUs: "2", Prolog: prolog}, Probe: probe(1, 2)}, Mask{Step: []int{2}, Job: []int{1, 2}, JobKnown: true}},
+		"a step outside it":                 {"yes", 0, wire.Step{Spank: &wire.Spank{GPUs: "2", Prolog: prolog}, Probe: probe(3)}, Mask{Step: []int{3}, Probed: true}},
+		"a step with no SPANK":              {"yes", 0, wire.Step{Probe: probe(0)}, Mask{Step: []int{0}, Probed: true}},
+		"a probe that binds nobody":         {"no", Extern, wire.Step{Spank: &wire.Spank{Prolog: prolog}, Probe: probe(0, 1, 2, 3)}, Mask{Step: []int{1, 2}, Job: []int{1, 2}, JobKnown: true}},
+		"a job older than ConstrainDevices": {"yes", Extern, wire.Step{Spank: &wire.Spank{Prolog: prolog}, Probe: probe(0, 1, 2, 3)}, Mask{Step: []int{1, 2}, Job: []int{1, 2}, JobKnown: true}},
+		"a GPU that we have not found":      {"yes", Batch, wire.Step{Spank: &wire.Spank{GPUs: "1,7"}, Probe: probe(1)}, Mask{Step: []int{1, 4}, Job: []int{1, 4}, JobKnown: true, Probed: true}},
+		"extern by the probe":               {"yes", Extern, wire.Step{Probe: probe(0, 3)}, Mask{Step: []int{0, 3}, Job: []int{0, 3}, JobKnown: true, Probed: true}},
+		"extern with nothing to go by":      {"no", Extern, wire.Step{Spank: &wire.Spank{}}, Mask{}},
+		"batch with no prolog":              {"no", Batch, wire.Step{Spank: &wire.Spank{GPUs: "3"}}, Mask{Step: []int{3}, Job: []int{3}, JobKnown: true}},
+		"an index with no device":           {"no", 0, wire.Step{Spank: &wire.Spank{GPUs: "0,17"}}, Mask{Step: []int{0, 17}}},
+		"shards on a node with none":        {"no", 0, wire.Step{Spank: &wire.Spank{Shards: "1", MPSPercent: "1"}}, Mask{}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			conf := load(t, files{
@@ -159,6 +163,14 @@ func TestMask(t *testing.T) {
 				t.Error(diff)
 			}
 		})
+	}
+}
+
+func TestIndexesMeanNothingWhileAutoDetectHasFoundMoreThanWeHave(t *testing.T) {
+	conf := load(t, files{"slurm.conf": "NodeName=gpu07 Gres=gpu:2", "gres.conf": "AutoDetect=nvml"})
+	devices := conf.Devices([]gpu.Part{{File: "/dev/nvidia1", Order: 1}})
+	if got := conf.Mask(StepID{1, 0}, &wire.Step{Spank: &wire.Spank{GPUs: "0"}}, devices); len(got.Step) != 1 || got.Step[0] < len(devices) {
+		t.Errorf("got %+v", got)
 	}
 }
 

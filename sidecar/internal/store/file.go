@@ -53,10 +53,12 @@ func guarded(f func() error) (err error) {
 }
 
 func openFile(path string) (*file, error) {
-	if info, err := os.Stat(path); errors.Is(err, os.ErrNotExist) || (err == nil && info.Size() == 0) {
+	if info, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
 		if err := create(path); err != nil {
 			return nil, err
 		}
+	} else if err == nil && info.Size() == 0 {
+		return nil, fmt.Errorf("%w: it is empty", errCorrupt)
 	}
 	return openExisting(path, false)
 }

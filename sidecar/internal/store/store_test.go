@@ -148,11 +148,13 @@ func TestANewerFormatIsLeftAlone(t *testing.T) {
 	}
 }
 
-func TestAChangedDigitIsNotBelieved(t *testing.T) {
-	dir := t.TempDir()
-	putFile(dir, bytes.ReplaceAll(fixture(), []byte("1234567"), []byte("7234567")))
-	if s := open(t, dir); len(s.State().Ledger.Jobs) != 0 || s.Status().SetAside == "" {
-		t.Errorf("got %+v", s.Status())
+func TestAChangedDigitOrAnEmptiedFileIsNoticed(t *testing.T) {
+	for _, content := range [][]byte{bytes.ReplaceAll(fixture(), []byte("1234567"), []byte("7234567")), nil} {
+		dir := t.TempDir()
+		putFile(dir, content)
+		if s := open(t, dir); len(s.State().Ledger.Jobs) != 0 || s.Status().SetAside == "" {
+			t.Errorf("got %+v", s.Status())
+		}
 	}
 }
 

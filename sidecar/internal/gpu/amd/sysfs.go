@@ -18,6 +18,9 @@ const (
 	mi300a    = "0x74a0"
 )
 
+// noMicrowatts is how firmware says that it has no such reading: 0xFFFF watts.
+const noMicrowatts = 0xffff * 1_000_000
+
 var twoDiePackages = []string{"0x7408", "0x740c"} // MI250X and MI250
 
 // card is one PCI function that amdgpu drives.
@@ -43,7 +46,7 @@ func glob(elements ...string) []string {
 func (c card) hwmon(names ...string) (units.Power, error) {
 	for _, name := range names {
 		for _, path := range glob(c.dir, "hwmon", "hwmon*", name) {
-			if microwatts, err := strconv.ParseInt(readAttribute(path), 10, 64); err == nil && microwatts > 0 {
+			if microwatts, err := strconv.ParseInt(readAttribute(path), 10, 64); err == nil && microwatts > 0 && microwatts < noMicrowatts {
 				return units.Power(microwatts / 1000), nil
 			}
 		}

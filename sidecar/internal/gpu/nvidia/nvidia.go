@@ -6,8 +6,11 @@ package nvidia
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/dl"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -15,7 +18,12 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
 )
 
-const soname = "libnvidia-ml.so.1"
+const (
+	soname    = "libnvidia-ml.so.1"
+	openLimit = 2 * time.Second
+)
+
+var errHung = errors.New("a call into NVML has not returned")
 
 var required = []string{
 	"nvmlInit_v2", "nvmlShutdown", "nvmlErrorString", "nvmlDeviceGetCount_v2",
@@ -27,13 +35,15 @@ type Backend struct {
 	path     string // "" for the dynamic loader's choice
 	procRoot string
 
-	library *dl.DynamicLibrary // never closed: the program's calls stay bound to it
-	nvml    nvml.Interface     // nil unless initialised
+	library *dl.DynamicLibrary  // never closed: the program's calls stay bound to it
+	nvml    nvml.Interface      // nil unless initialised
+	opening map[int]chan opened // by index
+	modules sync.Map            // by UUID. One failed reading must not change a GPU's scope.
 }
 
 // New prepares a backend. The library is not touched until Discover.
 func New(libraryPath, procRoot string) *Backend {
-	return &Backend{path: libraryPath, procRoot: procRoot}
+	return &Backend{path: libraryPath, procRoot: procRoot, opening: map[int]chan opened{}}
 }
 
 // Name implements gpu.Backend.
@@ -48,17 +58,49 @@ func (b *Backend) Discover() ([]gpu.Sensor, error) {
 	if ret != nvml.SUCCESS {
 		return nil, fmt.Errorf("counting GPUs: %w", asError(ret))
 	}
+	// Each GPU is opened on its own thread, so that one that hangs does not hide the others.
+	for index := range count {
+		if b.opening[index] == nil {
+			done := make(chan opened, 1)
+			b.opening[index] = done
+			go func(api nvml.Interface) {
+				s, err := b.open(api, index)
+				done <- opened{s, err}
+			}(b.nvml)
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), openLimit)
+	defer cancel()
 	var sensors []gpu.Sensor
 	var failures []error
 	for index := range count {
-		s, err := b.open(index)
-		if err != nil {
+		if s, err := b.await(ctx, index); err != nil {
 			failures = append(failures, fmt.Errorf("NVML device %d: %w", index, err))
-			continue
+		} else {
+			sensors = append(sensors, s)
 		}
-		sensors = append(sensors, s)
 	}
 	return sensors, errors.Join(failures...)
+}
+
+type opened struct {
+	sensor *sensor
+	err    error
+}
+
+func (b *Backend) await(ctx context.Context, index int) (*sensor, error) {
+	done := b.opening[index]
+	if len(done) == 0 {
+		select {
+		case result := <-done:
+			done <- result
+		case <-ctx.Done():
+			return nil, errHung
+		}
+	}
+	result := <-done
+	delete(b.opening, index)
+	return result.sensor, result.err
 }
 
 // Release implements gpu.Backend.
@@ -66,6 +108,12 @@ func (b *Backend) Release() error {
 	if b.nvml == nil {
 		return nil
 	}
+	for _, done := range b.opening {
+		if len(done) == 0 {
+			return errHung
+		}
+	}
+	clear(b.opening)
 	if ret := b.nvml.Shutdown(); ret != nvml.SUCCESS {
 		return fmt.Errorf("shutting NVML down: %w", ret)
 	}

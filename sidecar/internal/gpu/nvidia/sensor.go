@@ -3,6 +3,7 @@ package nvidia
 import (
 	"encoding/binary"
 	"fmt"
+	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 
@@ -21,8 +22,8 @@ type sensor struct {
 	activitySeen                                 uint64
 }
 
-func (b *Backend) open(index int) (*sensor, error) {
-	device, ret := b.nvml.DeviceGetHandleByIndex(index)
+func (b *Backend) open(api nvml.Interface, index int) (*sensor, error) {
+	device, ret := api.DeviceGetHandleByIndex(index)
 	if ret != nvml.SUCCESS {
 		return nil, asError(ret)
 	}
@@ -70,8 +71,11 @@ func (b *Backend) describe(s *sensor) {
 	// Where there is a module reading, the counter covers the module, so power must too.
 	for _, field := range []uint32{nvml.FI_DEV_POWER_INSTANT, nvml.FI_DEV_POWER_AVERAGE} {
 		if power, err := s.field(field, nvml.POWER_SCOPE_MODULE); err == nil && power > 0 {
-			s.info.Scope = gpu.ScopeModule
+			b.modules.Store(s.info.ID, true)
 		}
+	}
+	if _, isModule := b.modules.Load(s.info.ID); isModule {
+		s.info.Scope = gpu.ScopeModule
 	}
 }
 
@@ -131,8 +135,8 @@ func (s *sensor) Activity() ([]gpu.Process, error) {
 	}
 	var processes []gpu.Process
 	for _, sample := range samples {
-		// Drivers have listed dead processes with impossible percentages.
-		if sample.Pid != 0 && sample.SmUtil <= 100 {
+		// Drivers have listed dead processes with impossible percentages and times.
+		if sample.Pid != 0 && sample.SmUtil <= 100 && sample.TimeStamp <= uint64(time.Now().Add(time.Minute).UnixMicro()) {
 			s.activitySeen = max(s.activitySeen, sample.TimeStamp)
 			processes = append(processes, gpu.Process{PID: int(sample.Pid), Percent: int(sample.SmUtil)})
 		}

@@ -1,0 +1,109 @@
+package node
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+func TestAnOldCheckpointDoesNotChargeANeighboursShare(t *testing.T) {
+	for _, stateLost := range []bool{false, true} {
+		r := setUp(t)
+		a := r.launch(1, slurm.Batch, "2", "2") // its checkpoint is from when it was alone
+		r.run(time.Second)
+		b := r.launch(2, slurm.Batch, "3", "3")
+		r.run(100 * time.Second)
+		r.stop()
+		wantA, wantB := units.Energy(5150), units.Energy(5050)
+		if r.kill(); stateLost {
+			r.forget()
+			wantA, wantB = 50, 50
+		}
+		r.start()
+		a.call(wire.OpBegin)
+		b.call(wire.OpBegin)
+		r.run(time.Second)
+		wantJoules(t, a.call(wire.OpRead), wantA)
+		wantJoules(t, b.call(wire.OpRead), wantB)
+		if gap := r.Status(0).Steps[0].Sensors[0].GapSeconds; (gap >= 100) != stateLost {
+			t.Errorf("got a gap of %g s", gap)
+		}
+	}
+}
+
+func TestARestartDoesNotBringBackARejectedLeap(t *testing.T) {
+	r := setUp(t)
+	a := r.launch(1, slurm.Batch, "0", "0")
+	r.run(10 * time.Second)
+	r.gpus[0].counter += 100_000 * units.Joule
+	r.run(19 * time.Second)
+	r.stored(1)
+	r.run(time.Second)
+	wantJoules(t, a.end(), 3000)
+}
+
+func TestNobodyPaysForANeighbourThatCameOrWentUnseen(t *testing.T) {
+	const outage = 100 * time.Second
+	for name, story := range map[string]func(*rig){
+		"it ends while the sidecar is down": func(r *rig) {
+			b := r.launch(2, slurm.Batch, "3", "3")
+			r.stop()
+			r.kill()
+			r.pass(outage)
+			b.gone = true
+			r.start()
+		},
+		"it begins while the sidecar is down": func(r *rig) {
+			r.stop()
+			r.kill()
+			b := r.spawn(2, slurm.Batch, "3", "3")
+			r.pass(outage)
+			r.start()
+			b.call(wire.OpBegin)
+		},
+		"it ends in a pause": func(r *rig) {
+			b := r.launch(2, slurm.Batch, "3", "3")
+			_ = r.Pause()
+			r.run(outage)
+			b.end()
+			r.Resume()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := setUp(t)
+			a := r.launch(1, slurm.Batch, "2", "2")
+			story(r)
+			wantJoules(t, a.end(), 5000)
+			if s := r.stored(1)[0].Sensors[0]; s.Method != "estimated share" {
+				t.Errorf("got %+v", s)
+			}
+		})
+	}
+}
+
+func TestALateRepairIsSplitAsItsTimeWas(t *testing.T) {
+	r := setUp(t)
+	a, b := r.launch(1, slurm.Batch, "2", "2"), r.launch(2, slurm.Batch, "3", "3")
+	r.run(4 * time.Second)
+	r.gpus[2].counter -= 150 * units.Joule // it freezes after half a second
+	r.run(2 * time.Second)
+	r.gpus[2].frozen = true
+	b.end()
+	r.run(10 * time.Second)
+	wantJoules(t, a.end(), 300+1000)
+}
+
+func TestANewJobDoesNotGiveBackWhatWasOverestimatedBeforeIt(t *testing.T) {
+	r := setUp(t)
+	r.gpus[0].power = 600 * units.Watt
+	r.run(4 * time.Second)
+	r.gpus[0].power = 100 * units.Watt
+	r.run(900 * time.Millisecond) // before the next idle reading
+	r.Status(0)
+	a := r.launch(1, slurm.Batch, "0", "0")
+	r.run(3 * time.Second)
+	wantJoules(t, a.end(), 300)
+}
