@@ -86,7 +86,13 @@ func (w *world) actions() map[string]func(*rapid.T) {
 			w.run(someTime(t))
 			w.Resume()
 		},
-		"catch up": func(t *rapid.T) { g := anyGPU(t); g.frozen, g.counter = false, 1e12+g.used },
+		"catch up": func(t *rapid.T) {
+			// Only a freeze that has been seen can be told from a burst of work.
+			g := anyGPU(t)
+			g.frozen, g.lost, g.noCounter = true, false, false
+			w.run(12 * time.Second)
+			g.frozen, g.counter = false, g.counter+g.power.For(12*time.Second)
+		},
 		"restart": func(t *rapid.T) {
 			how := rapid.SampledFrom([]string{"clean", "killed", "state lost"}).Draw(t, "how")
 			if how == "clean" {
