@@ -72,7 +72,8 @@ func (n *Node) checkpoint(step *ledger.Step, r *registration) json.RawMessage {
 func (n *Node) resume(step *ledger.Step, r *registration) {
 	for _, report := range n.sampler.Reports() {
 		entry, ok := r.pending[report.ID]
-		if !ok {
+		// What a restored job's meter has recovered, but is not yet booked, may be in the checkpoint too.
+		if !ok || (r.restoredJob && len(n.deferred[report.ID]) > 0) {
 			continue
 		}
 		var missed meter.Usage

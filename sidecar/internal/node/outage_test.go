@@ -34,6 +34,19 @@ func TestAnOldCheckpointDoesNotChargeANeighboursShare(t *testing.T) {
 	}
 }
 
+func TestWhatBothTheCheckpointAndTheCounterKnowIsChargedOnce(t *testing.T) {
+	r := setUp(t)
+	a := r.launch(1, slurm.Batch, "2", "2")
+	r.run(5 * time.Second)
+	a.call(wire.OpRead) // later than the last write
+	r.kill()
+	r.pass(time.Second)
+	r.start()
+	a.call(wire.OpBegin)
+	r.run(2 * time.Second)
+	wantJoules(t, a.end(), 800)
+}
+
 func TestARestartDoesNotBringBackARejectedLeap(t *testing.T) {
 	r := setUp(t)
 	a := r.launch(1, slurm.Batch, "0", "0")
