@@ -20,6 +20,7 @@ say "the first connection is kept, and a dial that is refused for its uid is tri
 {
 	eventually grep W watts
 	stop_sidecar
+	rm /var/lib/stepwatt/state.db
 	start_sidecar
 	sleep 1
 	not step_runs 99.0

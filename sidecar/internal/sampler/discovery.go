@@ -15,7 +15,7 @@ import (
 
 const (
 	retryAbsentEvery = 2 * time.Second  // looking for a driver that has not loaded
-	retryFailedEvery = 30 * time.Second // AMD's libraries write to stderr each time that they fail
+	retryFailedEvery = 10 * time.Second // AMD's libraries write to stderr each time that they fail
 	releaseWait      = 3 * time.Second
 )
 
