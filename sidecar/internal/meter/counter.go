@@ -100,7 +100,7 @@ func (m *Meter) wrapIsLikely(from, to point, gained units.Energy) bool {
 	if to.blind > from.blind {
 		return to.at-from.at <= patience
 	}
-	return gained <= 2*(to.integral-from.integral)+m.spec.Ceiling.For(counterLag)
+	return gained <= 2*(to.integral-from.integral)+m.power.last.For(counterLag)
 }
 
 // believe books a count, and lets the audit look back over the recent ones.
