@@ -3,6 +3,8 @@ package units
 
 import (
 	"math/bits"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -39,8 +41,17 @@ func (e Energy) Over(d time.Duration) Power {
 
 // Scale is amount × num / den, rounded down, with no overflow in the product. No argument may be
 // negative, and the result must fit.
-func Scale[T Energy | Power](amount T, num, den int64) T {
+func Scale[T ~int64](amount T, num, den int64) T {
 	hi, lo := bits.Mul64(uint64(amount), uint64(num))
 	quotient, _ := bits.Div64(hi, lo, uint64(den))
 	return T(quotient)
+}
+
+// Size spells a number of bytes as Slurm does, to about three figures.
+func Size(bytes int64) string {
+	value, unit := float64(bytes)/1024, 0
+	for ; value >= 1000 && unit < 3; unit++ {
+		value /= 1024
+	}
+	return strings.TrimSuffix(strconv.FormatFloat(value, 'f', 1, 64), ".0") + "KMGT"[unit:unit+1]
 }

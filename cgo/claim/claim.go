@@ -1,0 +1,56 @@
+// Package claim reads the job option, with the parser that srun, sbatch and salloc use.
+package claim
+
+// #cgo CFLAGS: -D_GNU_SOURCE
+// #include <stdlib.h>
+// #include "claim.h"
+import "C"
+
+import (
+	"errors"
+	"strings"
+	"unsafe"
+)
+
+// Claim is what a step says that it will need. Zero means not given. Sizes are in bytes.
+type Claim struct {
+	Memory        int64  `json:"mem,omitempty"`
+	ItemMemory    int64  `json:"item_mem,omitempty"`
+	GPUMemory     int64  `json:"gpu_mem,omitempty"` // on each of its GPUs
+	ItemGPUMemory int64  `json:"item_gpu_mem,omitempty"`
+	MinBatch      int64  `json:"min_batch,omitempty"`
+	MaxBatch      int64  `json:"max_batch,omitempty"`
+	Threads       int64  `json:"threads,omitempty"`
+	IO            int64  `json:"io,omitempty"`
+	Watts         int64  `json:"watts,omitempty"`
+	Class         string `json:"class,omitempty"`
+	Label         string `json:"label,omitempty"`
+}
+
+// cString keeps a NUL from cutting the text short. The caller frees the result.
+func cString(text string) *C.char { return C.CString(strings.ReplaceAll(text, "\x00", "?")) }
+
+// Parse reads text such as "gpu-mem=10G,batch=4-64".
+func Parse(text string) (Claim, error) {
+	var c C.struct_claim
+	var problem [512]C.char
+	input := cString(text)
+	defer C.free(unsafe.Pointer(input))
+	if !C.claim_parse(input, &c, &problem[0], C.size_t(len(problem))) {
+		return Claim{}, errors.New(C.GoString(&problem[0]))
+	}
+	return Claim{
+		Memory: int64(c.mem), ItemMemory: int64(c.item_mem), GPUMemory: int64(c.gpu_mem), ItemGPUMemory: int64(c.item_gpu_mem),
+		MinBatch: int64(c.batch.low), MaxBatch: int64(c.batch.high), Threads: int64(c.threads), IO: int64(c.io), Watts: int64(c.watts),
+		Class: C.GoString(&c.class_name[0]), Label: C.GoString(&c.label[0]),
+	}, nil
+}
+
+// ParseSize reads a size as Slurm spells it: megabytes, or a number with K, M, G or T.
+func ParseSize(text string) (bytes int64, ok bool) {
+	var size C.int64_t
+	input := cString(text)
+	defer C.free(unsafe.Pointer(input))
+	ok = bool(C.claim_parse_size(input, &size))
+	return int64(size), ok
+}

@@ -1,0 +1,32 @@
+/* The job option, --stepwatt=KEY=VALUE,... The front and the sidecar share this one parser. */
+#ifndef STEPWATT_CLAIM_H
+#define STEPWATT_CLAIM_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define CLAIM_MAX_TEXT 511
+#define CLAIM_MAX_NAME 64
+
+struct claim_range {
+	int64_t low, high;
+};
+
+/* Zero means not given. Sizes are in bytes. */
+struct claim {
+	int64_t mem, item_mem, gpu_mem, item_gpu_mem, threads, io, watts;
+	struct claim_range batch;
+	char class_name[CLAIM_MAX_NAME + 1], label[CLAIM_MAX_NAME + 1];
+};
+
+/* On failure, the error names the key, in printable ASCII. */
+bool claim_parse(const char *text, struct claim *claim, char *error, size_t error_size);
+
+/* Reads a size as Slurm spells it: megabytes, or a number with K, M, G or T. */
+bool claim_parse_size(const char *text, int64_t *bytes);
+
+/* Lists the keys, for --help. */
+void claim_usage(char *text, size_t size);
+
+#endif

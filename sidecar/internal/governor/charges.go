@@ -1,0 +1,163 @@
+package governor
+
+import (
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+// rampTime is how long a step takes to show what power it draws.
+const rampTime = 5 * time.Second
+
+// job is one run of a job on the node.
+type job struct {
+	id           string
+	reservations map[string]*Reservation
+	started      bool            // it has tasks, so the node's load may be its own
+	entered      map[string]bool // GPUs that it has had tasks on
+
+	measured usage
+	reserved usage
+	declared map[string]units.Power // by GPU
+	charge   charge
+}
+
+// charge is what a job, or all of them, takes from the others beyond what is seen to be in use. So a
+// job counts as the larger of its reservations and its measurements, and never as both.
+type charge struct {
+	unspent     usage
+	slots       map[string]int64
+	threads, io int64
+	power       units.Power
+}
+
+func newUsage() usage { return usage{gpus: map[string]int64{}} }
+
+func newCharge() charge { return charge{unspent: newUsage(), slots: map[string]int64{}} }
+
+func (c *charge) add(other *charge, sign int64) {
+	c.unspent.memory += sign * other.unspent.memory
+	c.threads += sign * other.threads
+	c.io += sign * other.io
+	c.power += units.Power(sign) * other.power
+	for id, bytes := range other.unspent.gpus {
+		c.unspent.gpus[id] += sign * bytes
+	}
+	for id, slots := range other.slots {
+		c.slots[id] += sign * slots
+	}
+}
+
+// recharge works out a job's charge anew, so that a decision need not look at other jobs.
+func (g *Governor) recharge(j *job) {
+	g.total.add(&j.charge, -1)
+	j.charge, j.reserved, j.declared = newCharge(), newUsage(), map[string]units.Power{}
+	j.measured = g.measure(j)
+
+	assumed := map[string]units.Power{}
+	for _, r := range j.reservations {
+		j.reserved.memory += r.Grant.Memory
+		j.charge.io += r.Grant.IO
+		if j.charge.threads += r.Grant.Threads; r.JobCPUs > 0 {
+			j.charge.threads = min(j.charge.threads, r.JobCPUs)
+		}
+		for _, id := range r.GPUs {
+			j.reserved.gpus[id] += r.Grant.GPUMemory
+			j.charge.slots[id] = 1
+			j.declared[id] += units.Power(r.Claim.Watts) * units.Watt / units.Power(len(r.GPUs))
+			if gpu := g.snapshot.GPUs[id]; gpu != nil && r.Claim.Watts == 0 && (g.now-r.Since < rampTime || gpu.Holders[j.id] == 0) {
+				assumed[id] = gpu.Limit
+			}
+		}
+		if r.watch != nil {
+			r.watch.see(j.measured)
+		}
+	}
+
+	j.charge.unspent.memory = max(0, j.reserved.memory-j.measured.memory)
+	for id, gpu := range g.snapshot.GPUs {
+		if unspent := j.reserved.gpus[id] - j.measured.gpus[id]; unspent > 0 {
+			j.charge.unspent.gpus[id] = unspent
+		}
+		j.charge.power += max(gpu.capped(j.declared[id]), assumed[id], gpu.Holders[j.id])
+	}
+	g.total.add(&j.charge, +1)
+}
+
+func (gpu *GPU) capped(power units.Power) units.Power {
+	if gpu.Limit > 0 {
+		return min(power, gpu.Limit)
+	}
+	return power
+}
+
+func (gpu *GPU) heldOnlyBy(job string) bool {
+	_, held := gpu.Holders[job]
+	return len(gpu.Holders) == 0 || (held && len(gpu.Holders) == 1)
+}
+
+// measure gives a job its processes' memory. On a GPU that it has to itself, processes are not listed
+// while it runs, so there it gets all that is not known to be another's.
+func (g *Governor) measure(j *job) usage {
+	measured := usage{memory: g.snapshot.JobMemory[j.id], gpus: map[string]int64{}}
+	for id := range j.entered {
+		gpu := g.snapshot.GPUs[id]
+		if gpu == nil {
+			continue
+		}
+		var own, others int64
+		for _, process := range gpu.Processes {
+			if process.Job == j.id {
+				own += process.Memory
+			} else {
+				others += process.Memory
+			}
+		}
+		if gpu.heldOnlyBy(j.id) {
+			own = gpu.Used - others
+		}
+		measured.gpus[id] = max(0, min(own, gpu.Used))
+	}
+	return measured
+}
+
+// Availability is what could be granted now. A missing or negative amount has no limit, or is unknown.
+type Availability struct {
+	Memory, Threads, IO int64
+	Power               units.Power
+	GPUMemory, GPUSlots map[string]int64
+}
+
+// Availability says what is left.
+func (g *Governor) Availability() Availability {
+	left := func(limited bool, amount int64) int64 {
+		if !limited {
+			return -1
+		}
+		return max(0, amount)
+	}
+	a := Availability{
+		Memory:    left(g.snapshot.Host.Memory > 0, g.freeMemory()),
+		Threads:   left(g.policy.CPUReserve > 0, g.freeThreads()),
+		IO:        left(g.policy.IOSlots > 0, g.policy.IOSlots-g.total.io),
+		Power:     units.Power(left(g.policy.PowerBudget > 0, int64(g.policy.PowerBudget-g.total.power))),
+		GPUMemory: map[string]int64{}, GPUSlots: map[string]int64{},
+	}
+	for id, gpu := range g.snapshot.GPUs {
+		a.GPUMemory[id] = left(gpu.Memory > 0, g.freeGPUMemory(id, gpu))
+		a.GPUSlots[id] = left(g.policy.GPUSlots > 0, g.policy.GPUSlots-g.total.slots[id])
+	}
+	return a
+}
+
+func (g *Governor) freeMemory() int64 {
+	return min(g.snapshot.Host.Available, g.snapshot.Host.Memory) - g.policy.MemoryReserve - g.total.unspent.memory
+}
+
+func (g *Governor) freeGPUMemory(id string, gpu *GPU) int64 {
+	return gpu.Memory - gpu.Used - g.policy.GPUMemoryReserve - g.total.unspent.gpus[id]
+}
+
+func (g *Governor) freeThreads() int64 {
+	return g.snapshot.Host.CPUs - g.policy.CPUReserve - g.total.threads
+}

@@ -1,0 +1,241 @@
+// Package governor decides whether a step may start. It does no I/O, and is not safe for concurrent use:
+// under its caller's lock, a decision and its charge are one act.
+package governor
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Governor is one node's.
+type Governor struct {
+	policy   Policy
+	snapshot Snapshot
+	now      time.Duration
+	pressure pressure
+	history  History
+
+	jobs  map[string]*job
+	total charge
+	queue []*waiter // in order of arrival
+
+	excused map[string]map[string]bool // by job: GPUs whose leftovers it has already waited out
+	clogged map[string]int64           // GPUs that got a step refused, with the memory then in use
+
+	generation uint64
+	changed    chan struct{}
+}
+
+type waiter struct {
+	Request
+	since    time.Duration
+	decision Decision
+}
+
+// New starts a governor with what earlier ones have learnt, which it goes on adding to.
+func New(policy Policy, history History) *Governor {
+	return &Governor{
+		policy: policy, history: history, pressure: pressure{level: Green},
+		jobs: map[string]*job{}, total: newCharge(), changed: make(chan struct{}),
+		excused: map[string]map[string]bool{}, clogged: map[string]int64{},
+	}
+}
+
+// Generation rises with each grant, wait, release, and change of policy or pressure. The channel is
+// closed when it next does.
+func (g *Governor) Generation() (uint64, <-chan struct{}) { return g.generation, g.changed }
+
+func (g *Governor) bump() {
+	close(g.changed)
+	g.generation, g.changed = g.generation+1, make(chan struct{})
+}
+
+// SetPolicy applies to decisions from now on. Running steps keep what they have.
+func (g *Governor) SetPolicy(policy Policy) {
+	g.policy = policy
+	g.bump()
+}
+
+// Observe takes in new measurements, and keeps them.
+func (g *Governor) Observe(snapshot Snapshot, now time.Duration) {
+	g.snapshot, g.now = snapshot, now
+	level := g.pressure.level
+	if g.pressure.observe(&g.policy, &snapshot.Host, now); g.pressure.level != level {
+		g.bump()
+	}
+	for id, gpu := range snapshot.GPUs {
+		for holder := range gpu.Holders {
+			g.job(holder)
+		}
+		if gpu.Used < g.clogged[id]/2 {
+			delete(g.clogged, id)
+		}
+	}
+	for _, j := range g.jobs {
+		g.recharge(j)
+	}
+}
+
+func (g *Governor) job(id string) *job {
+	if g.jobs[id] == nil {
+		g.jobs[id] = &job{id: id, reservations: map[string]*Reservation{}, entered: map[string]bool{}}
+	}
+	return g.jobs[id]
+}
+
+// Try decides, and holds nothing.
+func (g *Governor) Try(r Request) Decision { return g.decide(&r, g.queue) }
+
+// Outcome is a decision that has been acted on.
+type Outcome struct {
+	Request
+	Decision    Decision
+	Reservation *Reservation // nil if nothing is held
+	Waited      time.Duration
+}
+
+// Submit decides and charges. A request that must wait is queued, and answered later by Advance.
+func (g *Governor) Submit(r Request, now time.Duration) Outcome {
+	g.now = now
+	w := &waiter{Request: r, since: now, decision: g.decide(&r, g.queue)}
+	if w.decision.Verdict == Wait {
+		g.queue = append(g.queue, w)
+	}
+	return g.settle(w)
+}
+
+// Advance answers each waiter that can now start, never can, or has waited as long as it may.
+func (g *Governor) Advance(now time.Duration) []Outcome {
+	g.now = now
+	var outcomes []Outcome
+	var still []*waiter
+	for _, w := range g.queue {
+		w.decision = g.decide(&w.Request, still)
+		switch {
+		case w.decision.Verdict != Wait:
+			outcomes = append(outcomes, g.settle(w))
+		case now-w.since >= g.policy.MaxWait:
+			outcomes = append(outcomes, g.expire(w))
+		default:
+			still = append(still, w)
+		}
+	}
+	g.queue = still
+	return outcomes
+}
+
+func (g *Governor) settle(w *waiter) Outcome {
+	outcome := Outcome{Request: w.Request, Decision: w.decision, Waited: g.now - w.since}
+	if verdict := w.decision.Verdict; verdict == Start || verdict == ReduceBatch {
+		if w.Kind == Ordinary {
+			outcome.Reservation = &Reservation{Request: w.Request, Grant: w.decision.Grant, Since: g.now}
+			if j := g.job(w.Job); len(j.reservations) == 0 {
+				outcome.Reservation.watch = &peakWatch{before: j.measured, peak: newUsage()}
+			}
+		}
+		g.Admit(w.Request, outcome.Reservation)
+		return outcome
+	}
+	g.bump()
+	return outcome
+}
+
+// expire starts a step with the least that it asked for and no reservation, unless policy refuses it.
+func (g *Governor) expire(w *waiter) Outcome {
+	was := w.decision
+	reason := fmt.Sprintf("after %s, %s", g.policy.MaxWait, was.Reason)
+	outcome := Outcome{Request: w.Request, Waited: g.now - w.since}
+	if g.policy.RefuseAfterWait {
+		for _, id := range was.Leftovers {
+			g.clogged[id] = max(2, g.snapshot.GPUs[id].Used)
+		}
+		g.bump()
+		outcome.Decision = Decision{Verdict: Reject, Reason: reason}
+		return outcome
+	}
+	for _, id := range was.Leftovers {
+		if g.excused[w.Job] == nil {
+			g.excused[w.Job] = map[string]bool{}
+		}
+		g.excused[w.Job][id] = true
+	}
+	g.Admit(w.Request, nil)
+	grant := Grant{Batch: w.Claim.MinBatch, Threads: min(w.Claim.Threads, cmp.Or(w.StepCPUs, w.Claim.Threads))}
+	outcome.Decision = Decision{Verdict: Start, Reason: "the wait is over, though " + reason, Grant: grant}
+	return outcome
+}
+
+// Admit notes that a step is running, whatever was decided: after a restart, or with the gate open.
+func (g *Governor) Admit(r Request, reservation *Reservation) {
+	j := g.job(r.Job)
+	j.started = true
+	for _, id := range r.GPUs {
+		j.entered[id] = true
+	}
+	if r.Kind != Script {
+		for _, other := range j.reservations {
+			other.watch = nil
+		}
+	}
+	if reservation != nil {
+		j.reservations[r.Key] = reservation
+	}
+	g.recharge(j)
+	g.bump()
+}
+
+// Release ends a step's reservation or its wait. It may be called for any step, any number of times.
+func (g *Governor) Release(jobID, key string) {
+	waiting := len(g.queue)
+	if g.queue = slices.DeleteFunc(g.queue, func(w *waiter) bool { return w.Key == key }); len(g.queue) < waiting {
+		g.bump()
+	}
+	if j := g.jobs[jobID]; j != nil && j.reservations[key] != nil {
+		g.history.learn(j.reservations[key])
+		delete(j.reservations, key)
+		g.recharge(j)
+		g.bump()
+	}
+}
+
+// Forget ends a job whose steps have all been released.
+func (g *Governor) Forget(jobID string) {
+	if j := g.jobs[jobID]; j != nil {
+		g.total.add(&j.charge, -1)
+	}
+	for _, gpu := range g.snapshot.GPUs {
+		delete(gpu.Holders, jobID)
+	}
+	delete(g.jobs, jobID)
+	delete(g.excused, jobID)
+}
+
+// Pressure is the node's level, what last raised it, and the slow start's cap on batches, or 0.
+func (g *Governor) Pressure() (level Level, cause string, batchCap int64) {
+	if g.pressure.level == Green {
+		return Green, "", g.pressure.batchCap
+	}
+	return g.pressure.level, g.pressure.cause, g.pressure.batchCap
+}
+
+// Reservations lists them, oldest first.
+func (g *Governor) Reservations() []*Reservation {
+	var all []*Reservation
+	for _, j := range g.jobs {
+		all = slices.AppendSeq(all, maps.Values(j.reservations))
+	}
+	slices.SortFunc(all, func(a, b *Reservation) int { return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.Key, b.Key)) })
+	return all
+}
+
+// Queue lists the waiters, first to last.
+func (g *Governor) Queue() []Outcome {
+	queue := make([]Outcome, len(g.queue))
+	for i, w := range g.queue {
+		queue[i] = Outcome{Request: w.Request, Decision: w.decision, Waited: g.now - w.since}
+	}
+	return queue
+}

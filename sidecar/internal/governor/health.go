@@ -1,0 +1,64 @@
+package governor
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+// lost names the first of the request's GPUs that no wait could bring back.
+func (g *Governor) lost(r *Request) string {
+	for _, id := range r.GPUs {
+		if gpu := g.snapshot.GPUs[id]; gpu != nil && gpu.Lost {
+			return fmt.Sprintf("%s is lost or needs a reset; tell the cluster's admins, and use another node", gpu.Name)
+		}
+	}
+	return ""
+}
+
+// leftovers looks for what another job has left on the GPUs that this one should have to itself.
+func (g *Governor) leftovers(r *Request, j *job) (reason string, gpus []string) {
+	for _, id := range r.GPUs {
+		gpu := g.snapshot.GPUs[id]
+		if gpu == nil || !gpu.heldOnlyBy(r.Job) || g.excused[r.Job][id] {
+			continue
+		}
+		if found := g.leftoverOn(gpu, r, j.entered[id]); found != "" {
+			if gpus = append(gpus, id); reason == "" {
+				reason = found
+			}
+		}
+	}
+	return reason, gpus
+}
+
+// leftoverOn blames nothing that could be the job's own: once it has been on the GPU, that is any
+// memory, and any process of its user's or that is just ending.
+func (g *Governor) leftoverOn(gpu *GPU, r *Request, entered bool) string {
+	unexplained := gpu.Used
+	for _, p := range gpu.Processes {
+		if ours := p.Job == r.Job || (entered && (p.UID == nil || *p.UID == r.UID)); !ours && !p.System {
+			return fmt.Sprintf("process %d, which is not this job's, is still on %s with %s of its memory", p.PID, gpu.Name, units.Size(p.Memory))
+		}
+		unexplained -= p.Memory
+	}
+	if limit := g.policy.leftoverMemory(gpu); !entered && !gpu.SharesHostMemory && limit > 0 && unexplained > limit {
+		return fmt.Sprintf("%s still has %s of an earlier job's memory", gpu.Name, units.Size(unexplained))
+	}
+	return ""
+}
+
+// Faults lists what makes the gate refuse every job on a GPU.
+func (g *Governor) Faults() []string {
+	var faults []string
+	for id, gpu := range g.snapshot.GPUs {
+		if gpu.Lost {
+			faults = append(faults, gpu.Name+" is lost or needs a reset")
+		} else if g.clogged[id] > 0 {
+			faults = append(faults, gpu.Name+" has not been freed by an earlier job")
+		}
+	}
+	slices.Sort(faults)
+	return faults
+}
