@@ -35,7 +35,7 @@ $(BUILD)/libstepwatt.so: FORCE
 
 $(BUILD)/acct_gather_energy_stepwatt.so: FORCE
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(SLURM_INCLUDE) $(LDFLAGS) $(FRONT_FLAGS) -o $@ cgo/*.c -ldl
+	$(CC) $(CFLAGS) $(SLURM_INCLUDE) $(LDFLAGS) $(FRONT_FLAGS) -o $@ cgo/*.c cgo/claim/claim.c -ldl
 
 PLUGIN_DIR ?= $(shell scontrol show config 2>/dev/null | sed -n 's/^PluginDir *= *\([^:]*\).*/\1/p')
 
@@ -59,7 +59,7 @@ scenarios: setup ## Some of the cluster scenarios: ON='22.05:v1:jobs-* 26.05:v2:
 lint: setup build ## golangci-lint, go vet, shellcheck and the C compiler's warnings
 	go vet $(PACKAGES)
 	$(GOLANGCI_LINT) run $(PACKAGES)
-	shellcheck .ci/run $$(find scripts testdata -name '*.sh')
+	shellcheck .ci/run $$(find conf scripts testdata -name '*.sh')
 
 unit: setup
 	go test -race ./...

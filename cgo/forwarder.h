@@ -24,9 +24,21 @@ enum stepwatt_op {
 	STEPWATT_NODE,
 };
 
-/* A page that slurmstepd shares with the tasks that it forks. */
+enum { STEPWATT_GATE_CLOSED, STEPWATT_GATE_WAITING, STEPWATT_GATE_OPEN };
+
+/* A text that the first task to find it prints. */
+struct stepwatt_message {
+	uint32_t taken, printed;
+	char text[512];
+};
+
+/* A page that slurmstepd shares with the tasks that it forks. Go writes the rest before each state. */
 struct stepwatt_gate {
-	uint32_t open; /* a futex */
+	uint32_t state;   /* a futex */
+	int64_t deadline; /* ns since boot, when the tasks run whatever the state */
+	struct stepwatt_message notice, verdict;
+	int32_t refused;
+	int64_t batch, threads; /* or 0 */
 };
 
 /* Strings end in a NUL. */
@@ -38,6 +50,9 @@ struct stepwatt_step {
 	int32_t has_spank;
 	uint32_t job_id, step_id, uid;
 	char gpus[1024], shards[16], mps_percent[16];
+	char option[512], job_cores[1024];
+	uint32_t nodes, step_cpus;
+	uint64_t job_megabytes;
 	int32_t has_prolog;
 	char prolog[4096]; /* lines of NAME=value */
 };

@@ -31,10 +31,10 @@ struct stepwatt_answer step_call(enum stepwatt_op op);
 struct stepwatt_answer step_read(void);
 void step_end(void);
 
-/* gate.c: holds the tasks until the sidecar has answered for their step. */
+/* gate.c: holds the tasks until the sidecar has given its verdict on their step. */
 struct stepwatt_gate *gate_create(void);
 void gate_open(void);
-void gate_wait(void);
+const struct stepwatt_gate *gate_pass(void); /* the grant, or NULL; never returns for a refused step */
 
 /* extern.c: makes the extern step the last to end. extern_prepare must be called as root. */
 void extern_prepare(uint32_t job_id, bool extern_step);

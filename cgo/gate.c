@@ -2,6 +2,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -9,44 +10,49 @@
 
 #include "front.h"
 
-#define LIMIT_NS INT64_C(2000000000)
+#define FIRST_LIMIT_NS INT64_C(2000000000)
 #define PARENT_CHECK_NS 100000000
 
 static struct stepwatt_gate *gate;
-static int64_t deadline;
 
 struct stepwatt_gate *gate_create(void)
 {
 	void *page = mmap(NULL, sizeof(*gate), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-	deadline = since_boot() + LIMIT_NS;
-	return gate = page == MAP_FAILED ? NULL : page;
+	if (page == MAP_FAILED)
+		return NULL;
+	gate = page;
+	gate->deadline = since_boot() + FIRST_LIMIT_NS;
+	return gate;
 }
+
+#define LOAD(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
 
 /* Safe in a signal handler. */
 void gate_open(void)
 {
 	if (!gate)
 		return;
-	__atomic_store_n(&gate->open, 1, __ATOMIC_RELEASE);
-	syscall(SYS_futex, &gate->open, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+	__atomic_store_n(&gate->state, STEPWATT_GATE_OPEN, __ATOMIC_RELEASE);
+	syscall(SYS_futex, &gate->state, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-static bool closed(void)
+static void say_once(struct stepwatt_message *message)
 {
-	return gate && !__atomic_load_n(&gate->open, __ATOMIC_ACQUIRE) && since_boot() < deadline;
+	if (message->text[0] && !__atomic_exchange_n(&message->taken, 1, __ATOMIC_ACQ_REL)) {
+		dprintf(STDERR_FILENO, "stepwatt: %s\n", message->text);
+		__atomic_store_n(&message->printed, 1, __ATOMIC_RELEASE);
+	}
 }
 
-void gate_wait(void)
+static void wait_for_verdict(void)
 {
 	const struct timespec tick = { .tv_nsec = PARENT_CHECK_NS };
 	const struct sigaction fatal = { .sa_handler = SIG_DFL };
 	struct sigaction on_term, on_int;
 	sigset_t cancelling, mask;
 	pid_t parent = getppid();
-
-	if (!closed())
-		return;
+	uint32_t state;
 
 	/* The task may still have slurmstepd's handlers, which would swallow scancel's signals. */
 	sigemptyset(&cancelling);
@@ -56,8 +62,10 @@ void gate_wait(void)
 	sigaction(SIGINT, &fatal, &on_int);
 	sigprocmask(SIG_UNBLOCK, &cancelling, &mask);
 
-	while (closed()) {
-		syscall(SYS_futex, &gate->open, FUTEX_WAIT, 0, &tick, NULL, 0);
+	while ((state = LOAD(gate->state)) != STEPWATT_GATE_OPEN && since_boot() < LOAD(gate->deadline)) {
+		if (state == STEPWATT_GATE_WAITING)
+			say_once(&gate->notice);
+		syscall(SYS_futex, &gate->state, FUTEX_WAIT, state, &tick, NULL, 0);
 		if (getppid() != parent)
 			_exit(1); /* slurmstepd has died, and nothing would ever end the task */
 	}
@@ -65,4 +73,21 @@ void gate_wait(void)
 	sigprocmask(SIG_SETMASK, &mask, NULL);
 	sigaction(SIGTERM, &on_term, NULL);
 	sigaction(SIGINT, &on_int, NULL);
+}
+
+const struct stepwatt_gate *gate_pass(void)
+{
+	if (!gate)
+		return NULL;
+	if (LOAD(gate->state) != STEPWATT_GATE_OPEN)
+		wait_for_verdict();
+	if (LOAD(gate->state) != STEPWATT_GATE_OPEN)
+		return NULL;
+	say_once(&gate->verdict);
+	if (!gate->refused)
+		return gate;
+	/* One task's exit can get the others killed, so the reason goes out first. */
+	for (int tries = 0; tries < 200 && !LOAD(gate->verdict.printed); tries++)
+		usleep(1000);
+	_exit(1);
 }

@@ -1,7 +1,12 @@
 /* The SPANK role. Every hook returns 0: most can fail only by draining the node. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
 #include <slurm/slurm.h>
 #include <slurm/spank.h>
 
+#include "claim/claim.h"
 #include "front.h"
 
 /* The type "spank" serves the energy role too, and spares a rebuild for each patch release. */
@@ -29,6 +34,56 @@ static void describe_gpus(spank_t spank, struct stepwatt_step *step)
 	copy_variable(spank, whole_job ? "SLURM_JOB_GPUS" : "SLURM_STEP_GPUS", step->gpus, sizeof(step->gpus));
 	copy_variable(spank, "SLURM_SHARDS_ON_NODE", step->shards, sizeof(step->shards));
 	copy_variable(spank, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", step->mps_percent, sizeof(step->mps_percent));
+}
+
+static char option_text[CLAIM_MAX_TEXT + 1];
+
+/* A mistake stops the submission. On the node, where failing would drain it, the sidecar judges the text. */
+static int take_option(int value UNUSED, const char *text, int remote)
+{
+	char error[512];
+	struct claim claim;
+
+	snprintf(option_text, sizeof(option_text), "%s", text ? text : "");
+	if (remote || claim_parse(text ? text : "", &claim, error, sizeof(error)))
+		return 0;
+	slurm_error("--stepwatt: %s", error);
+	return -1;
+}
+
+static void describe_allocation(spank_t spank, struct stepwatt_step *step)
+{
+	const char *cores = NULL;
+	uint16_t cpus = 0;
+
+	spank_get_item(spank, S_JOB_NNODES, &step->nodes);
+	spank_get_item(spank, S_JOB_NCPUS, &cpus);
+	spank_get_item(spank, S_JOB_ALLOC_CORES, &cores);
+	spank_get_item(spank, S_JOB_ALLOC_MEM, &step->job_megabytes);
+	step->step_cpus = cpus;
+	snprintf(step->job_cores, sizeof(step->job_cores), "%s", cores ? cores : "");
+	snprintf(step->option, sizeof(step->option), "%s", option_text);
+}
+
+static void set_count(spank_t spank, const char *name, int64_t count)
+{
+	char text[24];
+
+	snprintf(text, sizeof(text), "%" PRId64, count);
+	if (count > 0)
+		spank_setenv(spank, name, text, 1);
+}
+
+HOOK(init)
+{
+	static char usage[512] = "What each step will need, for the node's governor: ";
+	static struct spank_option option = { "stepwatt", "KEY=VALUE,...", usage, 1, 0, take_option };
+	const size_t start = strcspn(usage, ":") + 2;
+
+	claim_usage(usage + start, sizeof(usage) - start);
+	if (spank_context() != S_CTX_SLURMD && spank_context() != S_CTX_JOB_SCRIPT)
+		spank_option_register(spank, &option);
+	return 0;
 }
 
 HOOK(job_prolog)
@@ -62,7 +117,9 @@ HOOK(init_post_opt)
 	step->has_spank = true;
 	step->has_prolog = prolog_load(step->job_id, step->prolog, sizeof(step->prolog));
 	describe_gpus(spank, step);
-	step->gate = gate_create();
+	describe_allocation(spank, step);
+	if (step->step_id != SLURM_EXTERN_CONT)
+		step->gate = gate_create();
 	step_call(STEPWATT_BEGIN);
 	return 0;
 }
@@ -77,7 +134,12 @@ HOOK(task_post_fork)
 
 HOOK(task_init)
 {
-	gate_wait();
+	const struct stepwatt_gate *grant = gate_pass();
+
+	if (grant) {
+		set_count(spank, "STEPWATT_BATCH", grant->batch);
+		set_count(spank, "STEPWATT_THREADS", grant->threads);
+	}
 	return 0;
 }
 

@@ -2,6 +2,7 @@
 # `make demo` runs this in the lab.
 echo "This is real Slurm $SLURM_RELEASE with stepwatt, on a private machine. Its four GPUs are SIMULATED."
 four_gpus nvidia
+govern 'mode = "enforce"'
 start_sidecar
 cluster_up
 
@@ -25,3 +26,11 @@ for row in 1 1.batch 2 2.0 2.1 3; do
 	printf '%-10s %20d %12.0f\n' $row "$(charged $row)" "$(truth "$pattern" || echo 0)"
 done
 printf '\n%s\n' "The true joules are the simulator's, while the load ran. A job also pays for its GPUs' idling, at 4 W."
+
+printf '\n%s\n' "The governor looks before a step starts. A dead job's process will keep GPU 0 for four more seconds:"
+MEGABYTES=30000 gpusim burn 200 4 nvidia0 &
+show 'srun --quiet --gres=gpu:1 --stepwatt=gpu-mem=10G,item-gpu-mem=2G,batch=4-64 printenv STEPWATT_BATCH'
+printf '\n%s\n' "Now GPU 0 falls off the bus:"
+drained_of_jobs
+gpusim set nvidia0 fault=lost
+show 'srun --quiet --gres=gpu:1 hostname || stepwatt check || true'

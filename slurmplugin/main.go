@@ -14,7 +14,6 @@ import "C"
 import (
 	"errors"
 	"runtime"
-	"unsafe"
 
 	"github.com/stepwatt/stepwatt/sidecar/wire"
 	"github.com/stepwatt/stepwatt/slurmplugin/internal/link"
@@ -53,8 +52,10 @@ func forwardStep(request *C.struct_stepwatt_request) link.Result {
 
 	switch request.op {
 	case C.STEPWATT_BEGIN:
-		gate := request.step.gate
-		return step.Begin(func() { openGate(gate) })
+		if request.step.gate == nil {
+			return step.Begin(nil)
+		}
+		return step.Begin(page{request.step.gate})
 	case C.STEPWATT_LAUNCH:
 		return step.Launch()
 	case C.STEPWATT_READ:
@@ -86,6 +87,6 @@ func fill(answer *C.struct_stepwatt_answer, result link.Result) {
 		result.Err = errors.New(result.Warning)
 	}
 	if result.Err != nil {
-		copy(unsafe.Slice((*byte)(unsafe.Pointer(&answer.problem)), len(answer.problem)-1), link.OneLine(result.Err))
+		setText(answer.problem[:], result.Err.Error())
 	}
 }

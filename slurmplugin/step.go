@@ -4,14 +4,11 @@ package main
 import "C"
 
 import (
-	"math"
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
-	"unsafe"
 
 	"github.com/stepwatt/stepwatt/sidecar/wire"
 )
@@ -31,6 +28,8 @@ func describe(step *C.struct_stepwatt_step, confined bool) wire.Step {
 	described.Spank = &wire.Spank{
 		JobID: uint32(step.job_id), StepID: uint32(step.step_id), UID: uint32(step.uid),
 		GPUs: C.GoString(&step.gpus[0]), Shards: C.GoString(&step.shards[0]), MPSPercent: C.GoString(&step.mps_percent[0]),
+		Option: C.GoString(&step.option[0]), Nodes: uint32(step.nodes),
+		StepCPUs: uint32(step.step_cpus), JobCores: C.GoString(&step.job_cores[0]), JobMegabytes: uint64(step.job_megabytes),
 	}
 	if step.has_prolog != 0 {
 		described.Spank.Prolog = map[string]string{}
@@ -57,11 +56,3 @@ var probe = sync.OnceValue(func() *wire.Probe {
 	}
 	return probe
 })
-
-func openGate(gate *C.struct_stepwatt_gate) {
-	const futexWake = 1
-	if gate != nil {
-		atomic.StoreUint32((*uint32)(&gate.open), 1)
-		_, _, _ = syscall.Syscall(syscall.SYS_FUTEX, uintptr(unsafe.Pointer(&gate.open)), futexWake, math.MaxInt32)
-	}
-}

@@ -1,6 +1,6 @@
 // Package wire defines the messages between the Slurm plugin and the sidecar.
 //
-// A message is one line of JSON, and each Request gets one Reply. Every request carries the whole
+// A message is one line of JSON, and each Request gets one Reply; a step that waits gets one more. Every request carries the whole
 // step, so a sidecar that knows nothing can answer any of them.
 package wire
 
@@ -48,11 +48,13 @@ type Request struct {
 	Op      Op            `json:"op"`
 	At      time.Duration `json:"at"` // when Slurm made the call, by Now
 	Step    *Step         `json:"step,omitempty"`
+	// GateUntil is when the step's tasks will run if no verdict comes, by Now. It is 0 once they may.
+	GateUntil time.Duration `json:"gate_until,omitempty"`
 	// Checkpoint is the last one that the plugin received. Only the sidecar reads it.
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
 }
 
-// Step is what slurmstepd knows about its step. Nothing in it is the user's to choose.
+// Step is what slurmstepd knows about its step. Only Spank.Option is the user's to choose.
 type Step struct {
 	Began    time.Duration `json:"began"`     // by Now
 	NodeName string        `json:"node_name"` // slurmd's name for this node
@@ -71,6 +73,12 @@ type Spank struct {
 	GPUs       string `json:"gpus"`
 	Shards     string `json:"shards,omitempty"`      // SLURM_SHARDS_ON_NODE
 	MPSPercent string `json:"mps_percent,omitempty"` // CUDA_MPS_ACTIVE_THREAD_PERCENTAGE
+	Option     string `json:"option,omitempty"`      // the text of --stepwatt
+	Nodes      uint32 `json:"nodes,omitempty"`
+	// What Slurm has allocated on this node.
+	StepCPUs     uint32 `json:"step_cpus,omitempty"`
+	JobCores     string `json:"job_cores,omitempty"` // "0-3,8"
+	JobMegabytes uint64 `json:"job_megabytes,omitempty"`
 	// Prolog holds variables from the job's prolog. It is nil if the prolog hook did not run.
 	Prolog map[string]string `json:"prolog"`
 }
@@ -93,6 +101,21 @@ type Reply struct {
 	MeanMilliwatts int64           `json:"mean_milliwatts"`
 	GPUs           []GPUPower      `json:"gpus,omitempty"`
 	Checkpoint     json.RawMessage `json:"checkpoint,omitempty"`
+	Gate           *Gate           `json:"gate,omitempty"` // nil lets the tasks run as they are
+	// Unasked marks a reply that answers no request. It ends a wait, and has only a Gate.
+	Unasked bool `json:"unasked,omitempty"`
+}
+
+// MaxWait is the longest that a step can be told to wait.
+const MaxWait = 30 * time.Minute
+
+// Gate tells a step's tasks what to do.
+type Gate struct {
+	Wait    time.Duration `json:"wait,omitempty"` // at most this much longer; 0 for a verdict
+	Refused bool          `json:"refused,omitempty"`
+	Message string        `json:"message,omitempty"` // for the user's stderr
+	Batch   int64         `json:"batch,omitempty"`
+	Threads int64         `json:"threads,omitempty"`
 }
 
 // GPUPower is what one of the step's GPUs draws.

@@ -126,6 +126,8 @@ static void create_amd(const struct gpu *gpu)
 	write_text(attribute(gpu, "hwmon/hwmon0/power1_cap_max"), "750000000\n");
 	devices_show_power(gpu);
 	devices_show_metrics(gpu);
+	write_text(attribute(gpu, "mem_info_vram_total"), text("%" PRId64 "\n", GPU_BYTES));
+	devices_show_memory(gpu, 1, 0);
 	for (int partition = 0; partition == 0 || partition < gpu->partitions; partition++)
 		create_partition(gpu, partition);
 }
@@ -145,6 +147,14 @@ void devices_show_power(const struct gpu *gpu)
 
 	if (gpu->vendor == AMD)
 		write_text(attribute(gpu, name), text("%010" PRId64 "\n", silent ? 0 : shown_milliwatts(gpu) * 1000));
+}
+
+void devices_show_memory(const struct gpu *gpu, int pid, int megabytes)
+{
+	if (gpu->vendor != AMD)
+		return;
+	write_text(attribute(gpu, "mem_info_vram_used"), text("%012" PRId64 "\n", used_bytes(gpu, 0)));
+	write_text(text("/sys/class/kfd/kfd/proc/%d/vram_%d", pid, 1000 + (int)gpu->minor), text("%012" PRId64 "\n", (int64_t)megabytes << 20));
 }
 
 /* The firmware's table: revision 1.3 on MI200, and 1.5 on MI300. */

@@ -39,6 +39,7 @@ static const struct setting {
 	SETTING(model, "mi210", "mi250", "mi300x", "mi300a"),
 	SETTING(loss, NULL), SETTING(module, NULL), SETTING(partitions, NULL), SETTING(secondary, NULL), SETTING(bus, NULL),
 	SETTING(power_reads, NULL), SETTING(counter_reads, NULL), SETTING(process_lists, NULL),
+	SETTING(tenant_lists, NULL), SETTING(leftover, NULL),
 };
 
 static struct sim *sim;
@@ -148,17 +149,24 @@ static bool may_open(const struct gpu *gpu)
 
 static const char *variable(const char *name, const char *otherwise) { return getenv(name) ? getenv(name) : otherwise; }
 
-/* With BUSY=N in the environment, the driver lists this process as N% busy. */
+/* With BUSY=PERCENT or MEGABYTES=N in the environment, the driver lists this process. PART is its MIG instance. */
 static void show_process(struct gpu *gpu, int old_pid, int new_pid)
 {
+	int megabytes = new_pid ? atoi(variable("MEGABYTES", "0")) : 0;
+
+	if (!getenv("BUSY") && !getenv("MEGABYTES"))
+		return;
 	flock(writers_lock, LOCK_EX);
-	for (int i = 0; getenv("BUSY") && i < MAX_PROCESSES; i++) {
+	for (int i = 0; i < MAX_PROCESSES; i++) {
 		if (gpu->processes[i].pid == old_pid) {
-			gpu->processes[i].percent = atoi(getenv("BUSY"));
+			gpu->processes[i].percent = atoi(variable("BUSY", "0"));
+			gpu->processes[i].part = atoi(variable("PART", "0"));
+			gpu->processes[i].megabytes = megabytes;
 			gpu->processes[i].pid = new_pid;
 			break;
 		}
 	}
+	devices_show_memory(gpu, getpid(), megabytes);
 	flock(writers_lock, LOCK_UN);
 }
 

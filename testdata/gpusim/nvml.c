@@ -154,6 +154,39 @@ nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUti
 	return NVML_SUCCESS;
 }
 
+static int part_of(nvmlDevice_t device) { return offset_of(device) ? offset_of(device) - 1 : 0; }
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory)
+{
+	struct gpu *gpu = gpu_of(device);
+
+	if (memory->version != nvmlMemory_v2)
+		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	if (!sim_enter(gpu))
+		return NVML_ERROR_GPU_IS_LOST;
+	memory->used = used_bytes(gpu, part_of(device));
+	memory->free = (offset_of(device) ? GPU_BYTES / 8 * gpu->mig[part_of(device)] : GPU_BYTES) - memory->used;
+	memory->reserved = 600 << 20;
+	memory->total = memory->reserved + memory->used + memory->free;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *processes)
+{
+	struct gpu *gpu = gpu_of(device);
+
+	if (*count < MAX_PROCESSES)
+		return NVML_ERROR_INSUFFICIENT_SIZE;
+	gpu->tenant_lists++;
+	*count = 0;
+	for (int i = 0; i < MAX_PROCESSES; i++)
+		if (gpu->processes[i].pid && gpu->processes[i].part == part_of(device))
+			processes[(*count)++] = (nvmlProcessInfo_t){
+				.pid = gpu->processes[i].pid, .usedGpuMemory = (uint64_t)gpu->processes[i].megabytes << 20
+			};
+	return NVML_SUCCESS;
+}
+
 nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending)
 {
 	*current = *pending = gpu_of(device)->mig[0] ? NVML_DEVICE_MIG_ENABLE : NVML_DEVICE_MIG_DISABLE;

@@ -84,6 +84,16 @@ int64_t shown_milliwatts(const struct gpu *gpu)
 	return true_milliwatts(gpu);
 }
 
+int64_t used_bytes(const struct gpu *gpu, int part)
+{
+	int64_t megabytes = part == 0 ? gpu->leftover : 0;
+
+	for (int i = 0; i < MAX_PROCESSES; i++)
+		if (gpu->processes[i].pid && gpu->processes[i].part == part)
+			megabytes += gpu->processes[i].megabytes;
+	return megabytes << 20;
+}
+
 bool sim_enter(struct gpu *gpu)
 {
 	while (*(volatile int64_t *)&gpu->fault == FAULT_HANG)

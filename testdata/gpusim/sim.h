@@ -27,7 +27,7 @@ struct gpu {
 	struct segment history[HISTORY];
 	_Atomic int64_t segments;
 	struct {
-		int pid, percent;
+		int pid, percent, megabytes, part;
 	} processes[MAX_PROCESSES];
 
 	/* What "gpusim set" can change. */
@@ -36,12 +36,13 @@ struct gpu {
 	int64_t module;     /* watts of a CPU on the same module */
 	int64_t partitions; /* AMD */
 	int64_t secondary;  /* the MI250 die that reports nothing */
+	int64_t leftover;   /* megabytes of memory that no process has */
 	int64_t mig[MAX_MIG]; /* each instance's slices */
 
 	/* The counter showed counter_base when the truth was counter_truth. */
 	_Atomic int64_t counter_base;
 	int64_t counter_truth, stuck_milliwatts;
-	_Atomic int64_t power_reads, counter_reads, process_lists;
+	_Atomic int64_t power_reads, counter_reads, process_lists, tenant_lists;
 };
 
 struct sim {
@@ -59,6 +60,9 @@ int64_t true_milliwatts(const struct gpu *gpu);
 int64_t shown_microjoules(const struct gpu *gpu);
 int64_t shown_milliwatts(const struct gpu *gpu);
 
+#define GPU_BYTES (INT64_C(40) << 30)
+int64_t used_bytes(const struct gpu *gpu, int part);
+
 /* A vendor call starts with this. It hangs or crashes if told to, and is false for a lost GPU. */
 bool sim_enter(struct gpu *gpu);
 int64_t read_counter(struct gpu *gpu);
@@ -67,6 +71,7 @@ uint64_t amd_count(const struct gpu *gpu, int64_t microjoules);
 /* devices.c */
 void devices_create(const struct gpu *gpu);
 void devices_show_power(const struct gpu *gpu);
+void devices_show_memory(const struct gpu *gpu, int pid, int megabytes);
 void devices_show_metrics(const struct gpu *gpu);
 
 #endif

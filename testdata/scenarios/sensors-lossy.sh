@@ -19,6 +19,7 @@ for job in 2 3; do
 	echo "job $job got $share of the truth, against $alone if left alone"
 	near "$share" "$alone" 2
 done
+equal "$(gpusim get nvidia0 tenant_lists)" 1 # at its job's gate
 
 say "no call is made more often than its documented rate"
 uptime=$(status .uptime_seconds)
@@ -26,4 +27,5 @@ for name in nvidia0 nvidia1 nvidia2; do
 	at_most "$(gpusim get $name counter_reads)" "4 + 1.5 * ($uptime + 1)"
 	at_most "$(gpusim get $name power_reads)" "20 * ($uptime + 1)"
 	equal "$(gpusim get $name process_lists)" 0
+	at_most "$(gpusim get $name tenant_lists)" "2 * ($uptime + 1)"
 done

@@ -1,8 +1,5 @@
 # Jobs that share a GPU by shards or MPS add up to it.
-gpusim add nvidia0
-printf '%s\n' 'Name=gpu File=/dev/nvidia0' 'Name=shard Count=8' >/etc/slurm/gres.conf
-conf GresTypes=gpu,shard
-node n1 gpu:1,shard:8
+sharded_gpu
 start_sidecar
 cluster_up
 

@@ -34,6 +34,31 @@ record() {
 	curl -s --unix-socket /run/stepwatt/status.sock "http://stepwatt/v1/jobs/${1%.*}" | jq -er "map(select(.step == $step)) | last | values | $2"
 }
 
+# governor FILTER does the same for the governor.
+governor() { stepwatt governor --json | jq -er "$@"; }
+
+# govern LINE... sets the [governor] section, in a running sidecar too.
+govern() {
+	local reloads
+	printf '%s\n' '[governor]' "$@" >/etc/stepwatt/stepwatt.toml
+	[[ ${sidecar[n1]:-} ]] || return 0
+	reloads=$(grep -c reloaded /var/log/stepwatt-n1.log) || true
+	kill -HUP "${sidecar[n1]}"
+	eventually gives $((reloads + 1)) grep -c reloaded /var/log/stepwatt-n1.log
+}
+
+# waits JOB.STEP and holds JOB.STEP return once the step is in the queue, or has a reservation.
+waits() { eventually governor ".queue[] | select(.step == \"$1\")"; }
+holds() { eventually governor ".reservations[] | select(.step == \"$1\")"; }
+
+# One GPU of 40G, in eight shards.
+sharded_gpu() {
+	gpusim add nvidia0
+	printf '%s\n' 'Name=gpu File=/dev/nvidia0' 'Name=shard Count=8' >/etc/slurm/gres.conf
+	conf GresTypes=gpu,shard
+	node n1 gpu:1,shard:8
+}
+
 # meters_truly GPU... checks that over a few seconds the sidecar gains what each GPU uses.
 meters_truly() {
 	local name low shown high

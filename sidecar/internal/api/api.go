@@ -20,6 +20,8 @@ type Status struct {
 	Steps         []Usage   `json:"steps"`
 	OtherSteps    int       `json:"other_steps"` // running, but not the caller's to see
 	Store         Store     `json:"store"`
+	// Faults are what makes the node unfit for GPU jobs.
+	Faults []string `json:"faults"`
 }
 
 // Library is one vendor's support.
@@ -63,6 +65,7 @@ type Usage struct {
 	UnmeteredGPUs int           `json:"unmetered_gpus"`
 	Partial       bool          `json:"partial"`
 	Interrupted   bool          `json:"interrupted"`
+	Gate          *Decision     `json:"gate,omitempty"`
 }
 
 // SensorUsage is one sensor's part in a Usage.

@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,7 +24,7 @@ func Run(args []string, stdout, stderr io.Writer) int {
 		Use: "stepwatt", Short: "GPU energy accounting for Slurm", Version: api.Version,
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(daemonCommand(), statusCommand(), pauseCommand(), resumeCommand(), checkStateCommand())
+	root.AddCommand(daemonCommand(), statusCommand(), governorCommand(), checkCommand(), pauseCommand(), resumeCommand(), checkStateCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -33,6 +34,9 @@ func Run(args []string, stdout, stderr io.Writer) int {
 			lines[i] = printable(strings.ReplaceAll(line, "\t", "  "))
 		}
 		fmt.Fprintln(stderr, "stepwatt:", strings.Join(lines, "\n"))
+		if _, ok := errors.AsType[cannotTell](err); ok {
+			return 2
+		}
 		return 1
 	}
 	return 0

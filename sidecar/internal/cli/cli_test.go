@@ -19,10 +19,12 @@ import (
 
 type fixedNode struct{ status api.Status }
 
-func (n fixedNode) Status(uint32) api.Status                  { return n.status }
-func (fixedNode) Records(uint32, uint32) ([]api.Usage, error) { return nil, nil }
-func (fixedNode) Pause() error                                { return errors.ErrUnsupported }
-func (fixedNode) Resume()                                     {}
+func (n fixedNode) Status(uint32) api.Status                      { return n.status }
+func (fixedNode) Records(uint32, uint32) ([]api.Usage, error)     { return nil, nil }
+func (fixedNode) Governor(uint32) (api.Governor, <-chan struct{}) { return api.Governor{}, nil }
+func (fixedNode) Try(uint32, string) ([]api.Trial, error)         { return nil, nil }
+func (fixedNode) Pause() error                                    { return errors.ErrUnsupported }
+func (fixedNode) Resume()                                         {}
 
 func serve(t *testing.T, status api.Status) (socket string) {
 	t.Helper()

@@ -30,24 +30,28 @@ func newClient(command *cobra.Command) *client {
 }
 
 // status makes a request that is answered with the status, which it also returns as it came.
-func (c *client) status(method, route string) (status api.Status, body []byte, err error) {
+func (c *client) status(method, route string) (api.Status, []byte, error) {
+	return ask[api.Status](c, method, route)
+}
+
+func ask[T any](c *client, method, route string) (answer T, body []byte, err error) {
 	code, body, err := c.do(method, route)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
-		return status, nil, fmt.Errorf("no sidecar is listening on %s: start `stepwatt daemon` on this node", c.socket)
+		return answer, nil, fmt.Errorf("no sidecar is listening on %s: start `stepwatt daemon` on this node", c.socket)
 	case errors.Is(err, context.DeadlineExceeded):
-		return status, nil, fmt.Errorf("the sidecar on %s has not answered in %s: restart it", c.socket, answerLimits[method])
+		return answer, nil, fmt.Errorf("the sidecar on %s has not answered in %s: restart it", c.socket, answerLimits[method])
 	case err != nil:
-		return status, nil, err
+		return answer, nil, err
 	case code != http.StatusOK:
 		refusal := api.Error{Error: "the sidecar answered: " + http.StatusText(code)}
 		_ = json.Unmarshal(body, &refusal)
-		return status, nil, errors.New(refusal.Error)
+		return answer, nil, errors.New(refusal.Error)
 	}
-	if err := json.Unmarshal(body, &status); err != nil {
-		return status, nil, fmt.Errorf("reading the sidecar's answer: %w", err)
+	if err := json.Unmarshal(body, &answer); err != nil {
+		return answer, nil, fmt.Errorf("reading the sidecar's answer: %w", err)
 	}
-	return status, body, nil
+	return answer, body, nil
 }
 
 func (c *client) do(method, route string) (code int, body []byte, err error) {

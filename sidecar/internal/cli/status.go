@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"net/http"
 	"os/user"
 	"slices"
 	"strconv"
@@ -22,16 +21,7 @@ func statusCommand() *cobra.Command {
 	sidecar := newClient(command)
 	asJSON := command.Flags().Bool("json", false, "print the answer of /v1/status")
 	command.RunE = func(command *cobra.Command, _ []string) error {
-		status, body, err := sidecar.status(http.MethodGet, "/v1/status")
-		if err != nil {
-			return err
-		}
-		if *asJSON {
-			_, err = command.OutOrStdout().Write(body)
-			return err
-		}
-		printStatus(command.OutOrStdout(), status)
-		return nil
+		return show(sidecar, "/v1/status", *asJSON, command.OutOrStdout(), printStatus)
 	}
 	return command
 }
@@ -95,6 +85,9 @@ func stepRow(step api.Usage) []string {
 	}
 	if step.Partial {
 		notes = append(notes, "partial")
+	}
+	if gate := step.Gate; gate != nil && gate.Verdict == "WAIT" && gate.Mode == "enforce" {
+		notes = append(notes, "waiting")
 	}
 	slices.Sort(indexes)
 	slices.Sort(methods)

@@ -5,6 +5,10 @@ import (
 	"time"
 
 	"go.uber.org/zap/zapcore"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+	"github.com/stepwatt/stepwatt/sidecar/wire"
 )
 
 // DefaultPath is read if it exists.
@@ -18,6 +22,7 @@ type Config struct {
 	KeepDays              int
 	KeepMegabytes         int
 	LogLevel              zapcore.Level
+	Governor              Governor
 	AtStart
 }
 
@@ -27,6 +32,28 @@ type AtStart struct {
 	NVIDIA, AMD Vendor
 	StateDir    string
 	LogFormat   string
+}
+
+// Governor is the [governor] section.
+type Governor struct {
+	Mode            string
+	Partitions      map[string]string
+	SystemProcesses []string
+	governor.Policy
+}
+
+// partitionsKey is a section whose keys are the site's own.
+const partitionsKey = "governor.partitions"
+
+var modes = map[string]string{"off": "off", "observe": "observe", "enforce": "enforce"}
+
+func (c *Config) partitionMode(name string) setter {
+	return func(value any) error {
+		var mode string
+		err := choice(&mode, modes)(value)
+		c.Governor.Partitions[name] = mode
+		return err
+	}
 }
 
 // Vendor configures one vendor's support.
@@ -40,6 +67,10 @@ func Default() Config {
 	return Config{
 		SampleInterval: 100 * time.Millisecond, CounterBurst: 4, CounterReadsPerSecond: 1.5,
 		KeepDays: 90, KeepMegabytes: 256, LogLevel: zapcore.InfoLevel,
+		Governor: Governor{
+			Mode: "observe", Partitions: map[string]string{}, Policy: governor.DefaultPolicy(),
+			SystemProcesses: []string{"nvidia-cuda-mps-server", "nvidia-persistenced", "nv-hostengine", "dcgm-exporter", "Xorg"},
+		},
 		AtStart: AtStart{
 			Workers: 4, NVIDIA: Vendor{Enabled: true}, AMD: Vendor{Enabled: true},
 			StateDir: "/var/lib/stepwatt", LogFormat: "text",
@@ -49,7 +80,26 @@ func Default() Config {
 
 // keys says what each key sets, and what it accepts.
 func (c *Config) keys() map[string]setter {
+	g := &c.Governor
 	return map[string]setter{
+		"governor.mode":               choice(&g.Mode, modes),
+		"governor.max_wait":           duration(&g.MaxWait, time.Second, wire.MaxWait),
+		"governor.after_wait":         choice(&g.RefuseAfterWait, map[string]bool{"start": false, "refuse": true}),
+		"governor.leftover_memory":    size(&g.LeftoverMemory, orAuto),
+		"governor.system_processes":   names(&g.SystemProcesses),
+		"governor.gpu_memory_reserve": size(&g.GPUMemoryReserve, exact),
+		"governor.gpu_slots":          limit(&g.GPUSlots, 1),
+		"governor.power_budget_watts": limit(&g.PowerBudget, units.Watt),
+		"governor.io_slots":           limit(&g.IOSlots, 1),
+		"governor.memory_reserve":     size(&g.MemoryReserve, exact),
+		"governor.memory_floor":       size(&g.MemoryFloor, orAuto),
+		"governor.cpu_reserve":        limit(&g.CPUReserve, 1),
+		"governor.load_ratio":         number(&g.LoadRatio, 0, 100),
+		"governor.cpu_pressure":       number(&g.CPUPressure, 0, 100),
+		"governor.memory_pressure":    number(&g.MemoryPressure, 0, 100),
+		"governor.io_pressure":        number(&g.IOPressure, 0, 100),
+		"governor.swap_is_pressure":   boolean(&g.SwapIsPressure),
+
 		"sampling.interval":                 duration(&c.SampleInterval, 50*time.Millisecond, time.Second),
 		"sampling.workers":                  count(&c.Workers, 64),
 		"sampling.counter_burst":            count(&c.CounterBurst, 100),

@@ -3,6 +3,7 @@ package config
 import (
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -20,7 +21,7 @@ func loadText(t *testing.T, text string) (Config, error) {
 }
 
 func TestTheSampleShowsEveryKeyAtItsDefault(t *testing.T) {
-	if got, err := Load(sample); err != nil || got != Default() {
+	if got, err := Load(sample); err != nil || !reflect.DeepEqual(got, Default()) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	text, _ := os.ReadFile(sample)
@@ -42,11 +43,11 @@ func TestEverySpellingOfASettingIsTheSame(t *testing.T) {
 		"sampling.interval = \"250ms\"\nsampling.counter_reads_per_second = 2",
 		`sampling = { interval = "250ms", counter_reads_per_second = 2 }`,
 	} {
-		if got, err := loadText(t, text); err != nil || got != want {
+		if got, err := loadText(t, text); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%q gave %+v, %v", text, got, err)
 		}
 	}
-	if got, err := loadText(t, ""); err != nil || got != Default() {
+	if got, err := loadText(t, ""); err != nil || !reflect.DeepEqual(got, Default()) {
 		t.Errorf("an empty file gave %+v, %v", got, err)
 	}
 }
@@ -59,6 +60,8 @@ func TestAMistakeNamesFileLineAndKey(t *testing.T) {
 		"#\n[nvida]\nenabled = true":                  "x.toml:2: nvida: unknown section; did you mean [nvidia]?",
 		"[AMD]":                                       "x.toml:1: AMD: unknown section; did you mean [amd]?",
 		"#\nsampeling.workers = 2":                    "x.toml:2: sampeling.workers: unknown key; did you mean sampling.workers?",
+		"[governor.partitions]\ndebug = 'on'":         "x.toml:2: governor.partitions.debug: must be one of enforce, observe, off",
+		"[governor]\nmemory_reserve = '1.5G'":         "x.toml:2: governor.memory_reserve: must be a whole size",
 		"amd = false":                                 "x.toml:1: amd: must be a section, written [amd]",
 		"[[amd]]\nenabled = true":                     "x.toml:1: amd: must be a section",
 		"[sampling]\ninterval = 100":                  `x.toml:2: sampling.interval: must be a time from "50ms" to "1s", not 100`,

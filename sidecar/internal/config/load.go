@@ -57,7 +57,7 @@ func parse(text string) (Config, error) {
 	}
 	config := Default()
 	keys := config.keys()
-	sections := map[string]bool{}
+	sections := map[string]bool{partitionsKey: true}
 	for key := range keys {
 		section, _, _ := strings.Cut(key, ".")
 		sections[section] = true
@@ -67,6 +67,8 @@ func parse(text string) (Config, error) {
 		set := keys[key.String()]
 		switch isTable := meta.Type(key...) == "Hash"; {
 		case set != nil:
+		case len(key) == 3 && key[:2].String() == partitionsKey:
+			set = config.partitionMode(key[2])
 		case sections[key.String()] && isTable:
 			continue
 		case sections[key.String()]:

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/stepwatt/stepwatt/cgo/claim"
+	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
 )
 
 // setter checks a TOML value and stores it.
@@ -47,6 +50,55 @@ func count(target *int, high int64) setter {
 			return refuse(value, "a whole number from 1 to %d", high)
 		}
 		*target = int(n)
+		return nil
+	}
+}
+
+// limit is a count of units, where 0 means none.
+func limit[T ~int64](target *T, unit T) setter {
+	const high = 1_000_000
+	return func(value any) error {
+		n, ok := value.(int64)
+		if !ok || n < 0 || n > high {
+			return refuse(value, "a whole number from 0 to %d", high)
+		}
+		*target = T(n) * unit
+		return nil
+	}
+}
+
+const (
+	orAuto = true
+	exact  = false
+)
+
+// size takes a bare number as megabytes, as Slurm does.
+func size(target *int64, mayBeAuto bool) setter {
+	return func(value any) error {
+		text := fmt.Sprint(value)
+		bytes, ok := claim.ParseSize(text)
+		if mayBeAuto && strings.EqualFold(text, "auto") {
+			bytes, ok = governor.FromHardware, true
+		}
+		if _, fraction := value.(float64); !ok || fraction {
+			return refuse(value, `a whole size such as "512M" or "4G"`)
+		}
+		*target = bytes
+		return nil
+	}
+}
+
+func names(target *[]string) setter {
+	return func(value any) error {
+		list, ok := value.([]any)
+		*target = nil
+		for _, item := range list {
+			name, _ := item.(string)
+			*target, ok = append(*target, name), ok && name != ""
+		}
+		if !ok {
+			return errors.New(`must be a list of names, such as ["Xorg"]`)
+		}
 		return nil
 	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu/amd"
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu/nvidia"
+	"github.com/stepwatt/stepwatt/sidecar/internal/host"
 	"github.com/stepwatt/stepwatt/sidecar/internal/node"
 	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
 	"github.com/stepwatt/stepwatt/sidecar/internal/server"
@@ -67,7 +68,8 @@ func Run(configPath string) error {
 func (d *daemon) newNode(cfg config.Config, lastCrash string) (*node.Node, error) {
 	processes, processesErr := slurm.OpenProcesses("/proc")
 	bootID, bootErr := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if err := errors.Join(processesErr, bootErr); err != nil {
+	readHost, hostErr := host.Reader("/proc")
+	if err := errors.Join(processesErr, bootErr, hostErr); err != nil {
 		return nil, err
 	}
 	var backends []gpu.Backend
@@ -78,7 +80,7 @@ func (d *daemon) newNode(cfg config.Config, lastCrash string) (*node.Node, error
 		backends = append(backends, amd.New(cfg.AMD.Library, "/sys", lastCrash))
 	}
 	return node.New(node.Options{
-		Settings: settings(cfg), Backends: backends, Store: d.store, Processes: processes,
+		Settings: settings(cfg), Backends: backends, Store: d.store, Processes: processes, Host: readHost,
 		SlurmConf: os.Getenv("SLURM_CONF"), SlurmdStamp: wire.SlurmdStamp,
 		BootID: strings.TrimSpace(string(bootID)), Now: wire.Now, Log: d.log,
 	}), nil
@@ -138,7 +140,9 @@ func (d *daemon) reload() {
 }
 
 func settings(cfg config.Config) node.Settings {
-	return node.Settings{SampleInterval: cfg.SampleInterval, Sampler: sampler.Settings{
+	g := cfg.Governor
+	gate := node.GateSettings{Mode: g.Mode, Partitions: g.Partitions, Policy: g.Policy, SystemProcesses: g.SystemProcesses}
+	return node.Settings{SampleInterval: cfg.SampleInterval, Gate: gate, Sampler: sampler.Settings{
 		Workers: cfg.Workers, CounterBurst: cfg.CounterBurst,
 		CounterRefill: time.Duration(float64(time.Second) / cfg.CounterReadsPerSecond),
 	}}

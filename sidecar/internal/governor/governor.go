@@ -5,7 +5,6 @@ package governor
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 )
@@ -164,7 +163,7 @@ func (g *Governor) expire(w *waiter) Outcome {
 	}
 	g.Admit(w.Request, nil)
 	grant := Grant{Batch: w.Claim.MinBatch, Threads: min(w.Claim.Threads, cmp.Or(w.StepCPUs, w.Claim.Threads))}
-	outcome.Decision = Decision{Verdict: Start, Reason: "the wait is over, though " + reason, Grant: grant}
+	outcome.Decision = Decision{Verdict: Start, Reason: "the wait is over, though " + was.Reason, Grant: grant}
 	return outcome
 }
 
@@ -219,16 +218,6 @@ func (g *Governor) Pressure() (level Level, cause string, batchCap int64) {
 		return Green, "", g.pressure.batchCap
 	}
 	return g.pressure.level, g.pressure.cause, g.pressure.batchCap
-}
-
-// Reservations lists them, oldest first.
-func (g *Governor) Reservations() []*Reservation {
-	var all []*Reservation
-	for _, j := range g.jobs {
-		all = slices.AppendSeq(all, maps.Values(j.reservations))
-	}
-	slices.SortFunc(all, func(a, b *Reservation) int { return cmp.Or(cmp.Compare(a.Since, b.Since), cmp.Compare(a.Key, b.Key)) })
-	return all
 }
 
 // Queue lists the waiters, first to last.

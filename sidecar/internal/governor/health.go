@@ -49,13 +49,11 @@ func (g *Governor) leftoverOn(gpu *GPU, r *Request, entered bool) string {
 	return ""
 }
 
-// Faults lists what makes the gate refuse every job on a GPU.
-func (g *Governor) Faults() []string {
+// Clogged describes each GPU whose leftovers have got a step refused, and are still there.
+func (g *Governor) Clogged() []string {
 	var faults []string
 	for id, gpu := range g.snapshot.GPUs {
-		if gpu.Lost {
-			faults = append(faults, gpu.Name+" is lost or needs a reset")
-		} else if g.clogged[id] > 0 {
+		if g.clogged[id] > 0 {
 			faults = append(faults, gpu.Name+" has not been freed by an earlier job")
 		}
 	}

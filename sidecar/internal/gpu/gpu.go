@@ -59,6 +59,15 @@ type Process struct {
 	Percent int
 }
 
+// Memory is one part's, in bytes. A Total of 0 means unknown.
+type Memory struct{ Total, Used int64 }
+
+// Tenant is a process that has memory on a part.
+type Tenant struct {
+	Part, PID int
+	Bytes     int64 // 0 if unknown
+}
+
 // Sensor reads one source of power figures. Any call may hang. Calls on one sensor must not overlap.
 type Sensor interface {
 	Info() Info
@@ -67,6 +76,10 @@ type Sensor interface {
 	Count() (uint64, error)
 	// Activity lists who has used the GPU since the last call. It takes a driver-wide lock.
 	Activity() ([]Process, error)
+	// Memory reads each part's, in the order of Info.Parts.
+	Memory() []Memory
+	// Tenants takes a driver-wide lock too.
+	Tenants() []Tenant
 }
 
 // Backend finds one vendor's sensors. Its methods must not overlap.

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -27,7 +28,8 @@ type Holding struct {
 	Sensor string    `json:"sensor"`
 	Scope  gpu.Scope `json:"scope"`
 	Size   int       `json:"size"`
-	Of     int       `json:"of,omitempty"` // the size of the whole sensor
+	Part   int       `json:"part,omitempty"` // its position among the sensor's
+	Of     int       `json:"of,omitempty"`   // the size of the whole sensor
 }
 
 // Holdings are the GPUs of a step or a job.
@@ -44,6 +46,13 @@ type Tab struct {
 	Read   Figure        `json:"read"` // as Slurm last read it
 	// Through is how far the sensor has been booked.
 	Through time.Duration `json:"through"`
+	// Suspended is set while the holder waits at the gate, which no restart outlasts.
+	Suspended bool `json:"-"`
+}
+
+// Suspend stops or resumes charging the tab, whose sensor must be booked up to now.
+func (t *Tab) Suspend(suspended bool, now time.Duration) {
+	t.Suspended, t.Since, t.Through = suspended, now, now
 }
 
 // Holder is what jobs and steps have in common.
@@ -110,7 +119,7 @@ func (h *Holder) read(now time.Duration) {
 // At is the tab's figure, with the time for which its sensor has given nothing yet as a gap.
 func (t *Tab) At(now time.Duration) Figure {
 	figure := t.Figure
-	if silent := now - t.Through; silent > Prompt && len(t.Parts) > 0 {
+	if silent := now - t.Through; silent > Prompt && t.heldBy(math.MaxInt64) {
 		figure.Gap += silent
 	}
 	return figure

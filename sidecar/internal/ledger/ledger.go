@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 )
@@ -68,8 +69,24 @@ type Step struct {
 	ID       slurm.Step  `json:"step"`
 	Stepd    slurm.Stepd `json:"stepd"`
 	Launched bool        `json:"launched,omitempty"`
+	Passage  *Passage    `json:"passage,omitempty"`
 
 	job *Job
+}
+
+// Passage is how a step went through the gate, and what it holds.
+type Passage struct {
+	Gate        Gate                  `json:"gate"`
+	Request     governor.Request      `json:"request"`
+	Reservation *governor.Reservation `json:"reservation,omitempty"`
+}
+
+// Gate is the governor's decision on a step.
+type Gate struct {
+	Mode string `json:"mode"` // in observe mode, it was not acted on
+	governor.Decision
+	Waited    time.Duration `json:"waited,omitempty"`
+	WaitedFor string        `json:"waited_for,omitempty"`
 }
 
 // New returns an empty ledger.

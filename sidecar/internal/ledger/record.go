@@ -18,7 +18,8 @@ type Record struct {
 	Unmetered int  `json:"unmetered,omitempty"`
 	Partial   bool `json:"partial,omitempty"`
 	// Interrupted means that the end was not seen: the record stops at the last time that the step was.
-	Interrupted bool `json:"interrupted,omitempty"`
+	Interrupted bool  `json:"interrupted,omitempty"`
+	Gate        *Gate `json:"gate,omitempty"`
 }
 
 // Use is one sensor's line in a record.
@@ -73,6 +74,9 @@ func (l *Ledger) Running(s *Step, now time.Duration) Record {
 func (l *Ledger) stepRecord(s *Step, interrupted bool) Record {
 	record := l.record(s.job, s.Billed(), interrupted)
 	record.Step, record.Partial = &s.ID, s.job.Partial && !s.ID.Numbered()
+	if s.Passage != nil {
+		record.Gate = new(s.Passage.Gate)
+	}
 	return record
 }
 

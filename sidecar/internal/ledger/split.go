@@ -69,7 +69,9 @@ func (t *Tab) skipTo(at time.Duration) {
 	}
 }
 
-func (t *Tab) heldBy(at time.Duration) bool { return t != nil && len(t.Parts) > 0 && t.Since <= at }
+func (t *Tab) heldBy(at time.Duration) bool {
+	return t != nil && len(t.Parts) > 0 && !t.Suspended && t.Since <= at
+}
 
 // SetActivity says how busy each job has lately kept a sensor's GPU.
 func (l *Ledger) SetActivity(sensor string, activity map[*Job]int) {

@@ -16,6 +16,7 @@ import (
 type checkpoint struct {
 	Launched *time.Duration             `json:"launched,omitempty"`
 	Sensors  map[string]checkpointEntry `json:"sensors"`
+	Passage  *ledger.Passage            `json:"passage,omitempty"`
 }
 
 type checkpointEntry struct {
@@ -46,7 +47,7 @@ func (s standing) after(missed meter.Usage, restored bool, tab *ledger.Tab) ledg
 }
 
 func (n *Node) checkpoint(step *ledger.Step, r *registration) json.RawMessage {
-	c := checkpoint{Sensors: map[string]checkpointEntry{}}
+	c := checkpoint{Sensors: map[string]checkpointEntry{}, Passage: step.Passage}
 	if step.Launched {
 		c.Launched = &step.Began
 	}

@@ -87,14 +87,14 @@ func holdings(indexes []int, devices []slurm.Device, sensors []sampler.Report) l
 	for _, index := range indexes {
 		before := len(h.Metered)
 		for _, sensor := range sensors {
-			size, whole := 0, 0 // one index can stand for both dies of a package
-			for _, part := range sensor.Parts {
+			first, size, whole := 0, 0, 0 // one index can stand for both dies of a package
+			for i, part := range slices.Backward(sensor.Parts) {
 				if whole += part.Size; index < len(devices) && devices[index].Is(part) {
-					size += part.Size
+					first, size = i, size+part.Size
 				}
 			}
 			if size > 0 {
-				h.Metered = append(h.Metered, ledger.Holding{Index: index, Sensor: sensor.ID, Scope: sensor.Scope, Size: size, Of: whole})
+				h.Metered = append(h.Metered, ledger.Holding{Index: index, Sensor: sensor.ID, Scope: sensor.Scope, Size: size, Part: first, Of: whole})
 			}
 		}
 		if len(h.Metered) == before {

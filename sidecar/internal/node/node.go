@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
 	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
 	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
@@ -26,13 +27,16 @@ const (
 type Settings struct {
 	SampleInterval time.Duration
 	Sampler        sampler.Settings
+	Gate           GateSettings
 }
 
 // Processes is what the node needs from /proc.
 type Processes interface {
 	Stepd(pid int) (slurm.Stepd, error)
 	Gone(slurm.Stepd) bool
-	Owner(pid int, stepds []slurm.Stepd) (slurm.Stepd, bool)
+	Owners([]slurm.Stepd) func(pid int) (slurm.Stepd, bool)
+	Resident([]slurm.Stepd) map[slurm.Stepd]int64
+	Identity(pid int) (uid *uint32, name string)
 }
 
 // Options are a node's surroundings.
@@ -41,6 +45,7 @@ type Options struct {
 	Backends    []gpu.Backend
 	Store       *store.Store
 	Processes   Processes
+	Host        func() governor.Host
 	SlurmConf   string // overrides the path that each step reports
 	SlurmdStamp string // see wire.SlurmdStamp
 	BootID      string
@@ -64,6 +69,7 @@ type Node struct {
 	sweptAt       time.Duration
 	saving        saving
 	recovery
+	gatekeeper
 }
 
 // New restores the stored state and looks for GPUs.
@@ -73,7 +79,7 @@ func New(options Options) *Node {
 		registrations: map[*ledger.Step]*registration{}, rates: map[string]units.Power{},
 	}
 	n.restore()
-	n.sampler = sampler.New(n.Backends, n.Sampler, n.saving.marks, n.Now, n.Log)
+	n.sampler = sampler.New(n.Backends, n.samplerSettings(), n.saving.marks, n.Now, n.Log)
 	n.sampler.Discover(false, discoveryWait)
 	n.deferUntil = n.Now() + reconnectTime
 	return n
@@ -98,6 +104,7 @@ func (n *Node) Tick() time.Duration {
 	began := n.Now()
 	n.sampler.Discover(false, 0)
 	n.sampler.Poll(n.demand())
+	n.watch(false)
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -125,7 +132,16 @@ func (n *Node) Configure(settings Settings) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.Settings = settings
-	n.sampler.Configure(settings.Sampler)
+	n.sampler.Configure(n.samplerSettings())
+	n.governor.SetPolicy(settings.Gate.Policy)
+	n.releaseUnenforced()
+	n.advance()
+}
+
+func (n *Node) samplerSettings() sampler.Settings {
+	settings := n.Sampler
+	settings.WatchMemory = n.Gate.active()
+	return settings
 }
 
 // Pause lets go of the vendor libraries. Counters that survive it cover the time until Resume.
@@ -171,14 +187,17 @@ func (n *Node) demandLocked() map[string]sampler.Demand {
 	return demand
 }
 
-func (n *Node) activity(processes []gpu.Process) map[*ledger.Job]int {
-	var stepds []slurm.Stepd
+func (n *Node) stepds() (stepds []slurm.Stepd) {
 	for _, step := range n.ledger.Steps() {
 		stepds = append(stepds, step.Stepd)
 	}
-	activity := map[*ledger.Job]int{}
+	return stepds
+}
+
+func (n *Node) activity(processes []gpu.Process) map[*ledger.Job]int {
+	activity, owner := map[*ledger.Job]int{}, n.Processes.Owners(n.stepds())
 	for _, process := range processes {
-		if stepd, ok := n.Processes.Owner(process.PID, stepds); ok {
+		if stepd, ok := owner(process.PID); ok {
 			activity[n.ledger.Find(stepd).Job()] += process.Percent
 		}
 	}

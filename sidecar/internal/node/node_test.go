@@ -227,7 +227,7 @@ func TestBadRequestsAreRefusedWithACause(t *testing.T) {
 		`"dance"`:             {Version: 1, Op: "dance", Step: &step},
 		"/no/such/slurm.conf": {Version: 1, Op: wire.OpRead, Step: &lost},
 	} {
-		if reply := r.Serve(0, request); !strings.Contains(reply.Error, want) {
+		if reply := r.Serve(0, request, nil); !strings.Contains(reply.Error, want) {
 			t.Errorf("got %q, want %s", reply.Error, want)
 		}
 	}

@@ -23,8 +23,9 @@ var (
 	stepOps   = []wire.Op{wire.OpBegin, wire.OpLaunch, wire.OpRead, wire.OpPower, wire.OpEnd}
 )
 
-// Serve answers a request from the plugin in the process with this id.
-func (n *Node) Serve(pid int, request wire.Request) wire.Reply {
+// Serve answers a request from the plugin in the process with this id. If the answer is to wait, the
+// verdict goes to push.
+func (n *Node) Serve(pid int, request wire.Request, push func(wire.Reply)) wire.Reply {
 	var reply wire.Reply
 	var err error
 	switch {
@@ -35,7 +36,7 @@ func (n *Node) Serve(pid int, request wire.Request) wire.Reply {
 	case !slices.Contains(stepOps, request.Op) || request.Step == nil:
 		err = fmt.Errorf("no such request: %q", request.Op)
 	default:
-		reply, err = n.serveStep(pid, request)
+		reply, err = n.serveStep(pid, request, push)
 	}
 	if err != nil {
 		reply.Error = err.Error()
@@ -66,7 +67,7 @@ func (n *Node) serveNode() wire.Reply {
 	return reply
 }
 
-func (n *Node) serveStep(pid int, request wire.Request) (wire.Reply, error) {
+func (n *Node) serveStep(pid int, request wire.Request, push func(wire.Reply)) (wire.Reply, error) {
 	stepd, err := n.Processes.Stepd(pid)
 	if err != nil {
 		return wire.Reply{}, errUnseen
@@ -87,6 +88,13 @@ func (n *Node) serveStep(pid int, request wire.Request) (wire.Reply, error) {
 	if fresh || (timely && (request.Op == wire.OpLaunch || request.Op == wire.OpRead)) {
 		n.sampler.Refresh(sensors)
 	}
+	var seen *survey
+	if fresh && request.GateUntil > 0 {
+		seen = n.surveyFor(stepd, r, sensors)
+	}
+	if request.Op == wire.OpEnd {
+		defer n.watch(true) // what the step gave back may be what another waits for
+	}
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -102,7 +110,10 @@ func (n *Node) serveStep(pid int, request wire.Request) (wire.Reply, error) {
 	if step == nil {
 		return wire.Reply{}, errUnseen
 	}
-	return n.act(step, request, timely), nil
+	gate := n.gate(step, request, seen, push)
+	reply := n.act(step, request, timely)
+	reply.Gate = gate
+	return reply, nil
 }
 
 // lookUp says whether the request has news of the step's GPUs, and if not, which sensors it holds.
@@ -132,6 +143,10 @@ func (n *Node) open(stepd slurm.Stepd, r *registration, claim ledger.Claim, enco
 	} else if r.pending = c.Sensors; c.Launched != nil && !step.Launched {
 		step.Launch(*c.Launched)
 	}
+	if step.Passage == nil && c.Passage != nil {
+		step.Passage = c.Passage
+		n.readmit(step)
+	}
 	n.registrations[step] = r
 	n.apply(step, r, claim)
 }
@@ -149,6 +164,9 @@ func (n *Node) act(step *ledger.Step, request wire.Request, timely bool) wire.Re
 	now := n.Now()
 	switch {
 	case request.Op == wire.OpEnd:
+		if w := n.waiters[step]; w != nil {
+			step.Passage.Gate.Waited = now - w.since
+		}
 		n.finish(step, n.ledger.Close(step, now))
 		return wire.Reply{}
 	case request.Op == wire.OpLaunch && !step.Launched && now-request.At <= ledger.Prompt:
@@ -181,6 +199,7 @@ func (n *Node) finish(step *ledger.Step, records []ledger.Record) {
 	if delete(n.registrations, step); len(step.Job().Steps) == 0 {
 		delete(n.restored, step.Job())
 	}
+	n.leave(step)
 	n.saving.records, n.saving.changed = append(n.saving.records, records...), true
 
 	record, total := records[0], ledger.Figure{}

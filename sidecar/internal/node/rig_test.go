@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
 	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
@@ -30,7 +32,8 @@ type fakeGPU struct {
 	frozen, lost       bool
 	noCounter          bool
 	powerReads, counts int
-	lists              int
+	lists, tenantLists int
+	memoryUsed         int64
 }
 
 func (g *fakeGPU) Info() gpu.Info { return g.info }
@@ -51,6 +54,12 @@ func (g *fakeGPU) Count() (uint64, error) {
 
 func (g *fakeGPU) Activity() ([]gpu.Process, error) { g.lists++; return nil, nil }
 
+func (g *fakeGPU) Memory() []gpu.Memory {
+	return slices.Repeat([]gpu.Memory{{Total: 40 << 30, Used: g.memoryUsed}}, len(g.info.Parts))
+}
+
+func (g *fakeGPU) Tenants() []gpu.Tenant { g.tenantLists++; return nil }
+
 type fatal interface {
 	Fatalf(format string, args ...any)
 }
@@ -58,13 +67,14 @@ type fatal interface {
 // rig is a node on a clock of its own. GRES 0 and 1 are whole GPUs, and 2 and 3 the dies of a third.
 type rig struct {
 	*Node
-	t        fatal
-	dir      string
-	clock    atomic.Int64
-	boots    int
-	gpus     []*fakeGPU
-	unloaded bool // the driver
-	stepds   []*fakeStepd
+	t            fatal
+	dir          string
+	clock        atomic.Int64
+	boots        int
+	gpus         []*fakeGPU
+	gateSettings GateSettings
+	unloaded     bool // the driver
+	stepds       []*fakeStepd
 }
 
 // fakeStepd keeps what a plugin keeps.
@@ -74,13 +84,15 @@ type fakeStepd struct {
 	step       wire.Step
 	checkpoint json.RawMessage
 	gone       bool
+	held       bool       // at the gate
+	order      *wire.Gate // the last one
 }
 
 func newRig(t fatal, dir string) *rig {
-	r := &rig{t: t, dir: dir}
+	r := &rig{t: t, dir: dir, gateSettings: GateSettings{Mode: Enforce, Policy: governor.DefaultPolicy()}}
 	r.clock.Store(int64(time.Hour))
 	for i, minors := range [][]int{{0}, {1}, {2, 3}} {
-		g := &fakeGPU{info: gpu.Info{ID: fmt.Sprint("gpu", i), Vendor: "fake", KiloCount: 1024}, power: 100 * units.Watt, counter: 1e12}
+		g := &fakeGPU{info: gpu.Info{ID: fmt.Sprint("gpu", i), Vendor: "fake", Scope: gpu.ScopeGPU, KiloCount: 1024}, power: 100 * units.Watt, counter: 1e12}
 		for _, minor := range minors {
 			g.info.Parts = append(g.info.Parts, gpu.Part{File: fmt.Sprint("/dev/nvidia", minor), Size: 1})
 		}
@@ -100,7 +112,8 @@ func (r *rig) now() time.Duration { return time.Duration(r.clock.Load()) }
 
 func (r *rig) start() {
 	r.Node = New(Options{
-		Settings: Settings{tick, sampler.Settings{Workers: 2, CounterBurst: 4, CounterRefill: 2 * time.Second / 3}},
+		Settings: Settings{tick, sampler.Settings{Workers: 2, CounterBurst: 4, CounterRefill: 2 * time.Second / 3}, r.gateSettings},
+		Host:     func() governor.Host { return governor.Host{} },
 		Backends: []gpu.Backend{backend{r}}, Processes: processes{r}, BootID: fmt.Sprint(r.boots), Now: r.now, Log: zap.NewNop(),
 		Store: store.Open(r.dir, store.Retention{Age: 1e6 * time.Hour, Bytes: 1 << 30}, zap.NewNop()),
 	})
@@ -153,7 +166,17 @@ func (r *rig) spawn(job uint32, step slurm.Step, jobGPUs, gpus string, prolog ..
 }
 
 func (s *fakeStepd) call(op wire.Op) units.Energy {
-	reply := s.rig.Serve(s.pid, wire.Request{Version: 1, Op: op, At: s.rig.now(), Step: new(s.step), Checkpoint: s.checkpoint})
+	request := wire.Request{Version: 1, Op: op, At: s.rig.now(), Step: new(s.step), Checkpoint: s.checkpoint}
+	if s.held {
+		request.GateUntil = s.rig.now() + time.Second
+	}
+	follow := func(reply wire.Reply) {
+		if s.held {
+			s.order, s.held = reply.Gate, reply.Gate != nil && reply.Gate.Wait > 0
+		}
+	}
+	reply := s.rig.Serve(s.pid, request, follow)
+	follow(reply)
 	if reply.Error != "" {
 		s.rig.t.Fatalf("%s: %s", op, reply.Error)
 	}
@@ -189,4 +212,9 @@ type processes struct{ *rig }
 
 func (processes) Stepd(pid int) (slurm.Stepd, error)           { return slurm.Stepd{PID: pid}, nil }
 func (p processes) Gone(s slurm.Stepd) bool                    { return p.stepds[s.PID].gone }
-func (processes) Owner(int, []slurm.Stepd) (slurm.Stepd, bool) { return slurm.Stepd{}, false }
+func (processes) Resident([]slurm.Stepd) map[slurm.Stepd]int64 { return nil }
+func (processes) Identity(int) (*uint32, string)               { return nil, "" }
+
+func (processes) Owners([]slurm.Stepd) func(int) (slurm.Stepd, bool) {
+	return func(int) (slurm.Stepd, bool) { return slurm.Stepd{}, false }
+}

@@ -37,6 +37,7 @@ type recovery struct {
 func (n *Node) restore() {
 	state := n.Store.State()
 	n.ledger = state.Ledger
+	n.startGovernor(state.History)
 	if state.BootID == n.BootID {
 		n.saving.marks = state.Marks
 	} else {
@@ -50,8 +51,9 @@ func (n *Node) restore() {
 	n.setBootTime()
 	n.sweep(0)
 	n.recovery = recovery{restored: map[*ledger.Job]bool{}, deferred: map[string][]meter.Usage{}}
-	for _, job := range n.ledger.Jobs {
-		n.restored[job] = true
+	for _, step := range n.ledger.Steps() {
+		n.restored[step.Job()] = true
+		n.readmit(step)
 	}
 }
 
@@ -83,7 +85,7 @@ func (n *Node) save() {
 	for _, report := range n.sampler.Reports() {
 		marks[report.ID] = report.Mark
 	}
-	n.Store.Put(store.State{BootID: n.BootID, Ledger: n.ledger, Marks: marks}, n.saving.records)
+	n.Store.Put(store.State{BootID: n.BootID, Ledger: n.ledger, Marks: marks, History: n.history}, n.saving.records)
 	n.saving.at, n.saving.changed, n.saving.records = n.Now(), false, nil
 }
 

@@ -1,7 +1,9 @@
 package node
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
@@ -25,16 +27,23 @@ func (n *Node) Status(uid uint32) api.Status {
 
 	status := api.Status{
 		Version: api.Version, UptimeSeconds: (now - n.started).Seconds(), Store: n.Store.Status(),
-		GPUs: []api.GPU{}, Steps: []api.Usage{},
+		GPUs: []api.GPU{}, Steps: []api.Usage{}, Faults: []string{},
 	}
 	libraries, paused := n.sampler.Libraries()
 	for _, library := range libraries {
 		status.Libraries = append(status.Libraries, api.Library{Vendor: library.Vendor, GPUs: library.Sensors, Problem: library.Problem})
+		if library.Lost {
+			status.Faults = append(status.Faults, strings.ReplaceAll(library.Problem, "\n", "; "))
+		}
 	}
 	status.Paused = paused
 	for _, report := range n.sampler.Reports() {
 		status.GPUs = append(status.GPUs, n.describeGPU(report))
+		if report.Health == sampler.Lost {
+			status.Faults = append(status.Faults, fmt.Sprintf("%s is lost or needs a reset", partName(report, 0)))
+		}
 	}
+	status.Faults = append(status.Faults, n.governor.Clogged()...)
 	for _, step := range n.ledger.Steps() {
 		if !visible(step.Job().JobInfo, uid) {
 			status.OtherSteps++
@@ -88,6 +97,9 @@ func describe(r ledger.Record) api.Usage {
 	}
 	if r.Step != nil {
 		usage.Step = r.Step.String()
+	}
+	if r.Gate != nil {
+		usage.Gate = new(describeGate(*r.Gate))
 	}
 	var total ledger.Figure
 	measured := len(r.Sensors) == 0 && r.Unmetered == 0 // no GPUs use no joules

@@ -29,6 +29,9 @@ type Report struct {
 	Health  Health
 	Present bool // found by the last discovery
 	Mark    meter.Mark
+	// These are empty unless they are recent.
+	Memory  []gpu.Memory
+	Tenants []gpu.Tenant
 }
 
 // Reports describes every sensor seen so far.
@@ -66,6 +69,11 @@ func (s *Sampler) report(x *sensor) Report {
 	case r.Warning != "":
 		r.Health = Degraded
 	}
+	if r.Health != Paused && !s.pool.Hung(&x.lane) && len(x.memory) == len(x.info.Parts) {
+		if r.Memory = x.memory; s.now()-x.tenantsAt < 2*activityEvery {
+			r.Tenants = x.tenants
+		}
+	}
 	return r
 }
 
@@ -81,6 +89,7 @@ func fault(err error) error {
 type Library struct {
 	Vendor  string
 	Sensors int
+	Lost    bool   // a GPU could not even be identified
 	Problem string // "" if all is well, or if the node has no such GPUs
 }
 
@@ -89,7 +98,7 @@ func (s *Sampler) Libraries() (libraries []Library, paused bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, src := range s.sources {
-		library := Library{Vendor: src.backend.Name(), Sensors: src.found}
+		library := Library{Vendor: src.backend.Name(), Sensors: src.found, Lost: errors.Is(src.err, gpu.ErrLost)}
 		if err := fault(src.err); err != nil {
 			library.Problem = err.Error()
 		} else if src.busy && !src.tried {

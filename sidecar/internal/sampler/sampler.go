@@ -21,6 +21,9 @@ const (
 	idlePowerEvery = time.Second
 	coolDown       = 2 * time.Second // after a job, power falls too fast for the idle rate
 	countEvery     = 2 * time.Second
+	memoryEvery    = 500 * time.Millisecond
+	memorySpacing  = 10 * time.Millisecond
+	tenantSpacing  = 500 * time.Millisecond
 	activityEvery  = 2 * time.Second
 )
 
@@ -37,6 +40,7 @@ type Settings struct {
 	Workers       int
 	CounterBurst  int
 	CounterRefill time.Duration
+	WatchMemory   bool // for the governor
 }
 
 // Demand says how much a sensor matters just now.
@@ -62,6 +66,9 @@ type sensor struct {
 	calling                      bool
 	powerErr, countErr           error
 	processes                    []gpu.Process // not yet collected
+	memory                       []gpu.Memory
+	tenants                      []gpu.Tenant
+	memoryAt, tenantsAt          time.Duration
 	logged                       Health
 }
 
@@ -100,7 +107,7 @@ func (s *Sampler) Configure(settings Settings) {
 }
 
 // reads says which calls to make on one sensor.
-type reads struct{ power, count, activity bool }
+type reads struct{ power, count, activity, memory, tenants bool }
 
 // Poll makes the reads that are due, on every sensor.
 func (s *Sampler) Poll(demand map[string]Demand) {
@@ -110,20 +117,28 @@ func (s *Sampler) Poll(demand map[string]Demand) {
 			x.heldAt = now
 		}
 		count := now-x.countAt >= countEvery
+		activity := d == Shared && now-x.activityAt >= activityEvery
 		return reads{
 			power:    now-x.heldAt < coolDown || count || now-x.powerAt >= idlePowerEvery,
 			count:    count,
-			activity: d == Shared && now-x.activityAt >= activityEvery,
+			activity: activity,
+			memory:   s.settings.WatchMemory && now-x.memoryAt >= memoryEvery,
+			tenants:  s.settings.WatchMemory && activity,
 		}
 	})
 }
 
 // Refresh reads these sensors afresh, as far as their budgets allow.
-func (s *Sampler) Refresh(ids []string) {
+func (s *Sampler) Refresh(ids []string) { s.readSome(ids, reads{power: true, count: true}) }
+
+// Inspect reads these sensors' memory afresh, and lists their processes if that was not just done.
+func (s *Sampler) Inspect(ids []string) { s.readSome(ids, reads{memory: true, tenants: true}) }
+
+func (s *Sampler) readSome(ids []string, wanted reads) {
 	s.mu.Lock()
 	sensors := slices.DeleteFunc(slices.Clone(s.sensors), func(x *sensor) bool { return !slices.Contains(ids, x.info.ID) })
 	s.mu.Unlock()
-	s.round(sensors, func(*sensor, time.Duration) reads { return reads{power: true, count: true} })
+	s.round(sensors, func(*sensor, time.Duration) reads { return wanted })
 }
 
 func (s *Sampler) all() []*sensor {
@@ -163,6 +178,12 @@ func (s *Sampler) admit(x *sensor, wanted func(*sensor, time.Duration) reads) (g
 	if r.activity {
 		x.activityAt = now
 	}
+	if r.memory = r.memory && now-x.memoryAt >= memorySpacing; r.memory {
+		x.memoryAt = now
+	}
+	if r.tenants = r.tenants && now-x.tenantsAt >= tenantSpacing; r.tenants {
+		x.tenantsAt = now
+	}
 	x.calling = true
 	return x.device, r
 }
@@ -180,6 +201,14 @@ func (s *Sampler) read(x *sensor, wanted func(*sensor, time.Duration) reads) {
 		began := s.now()
 		count, err := device.Count()
 		s.observe(x, began, meter.Reading{Count: count, HasCount: true}, err, &x.countErr)
+	}
+	if r.memory {
+		memory := device.Memory()
+		s.locked(func() { x.memory = memory })
+	}
+	if r.tenants {
+		tenants := device.Tenants()
+		s.locked(func() { x.tenants = tenants })
 	}
 	if r.activity {
 		if processes, err := device.Activity(); !errors.Is(err, gpu.ErrAbsent) {

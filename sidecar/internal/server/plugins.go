@@ -17,8 +17,9 @@ const (
 	acceptPause = 100 * time.Millisecond // after running out of descriptors or memory
 )
 
-// PluginHandler answers a request from the process with this id.
-type PluginHandler func(pid int, request wire.Request) wire.Reply
+// PluginHandler answers a request from the process with this id. It may later call push, once, which
+// does not block.
+type PluginHandler func(pid int, request wire.Request, push func(wire.Reply)) wire.Reply
 
 // ServePlugins answers plugins until the context ends. Requests in progress are answered first.
 func ServePlugins(ctx context.Context, listener *net.UnixListener, handle PluginHandler, log *zap.Logger) {
@@ -47,6 +48,15 @@ func servePlugin(ctx context.Context, conn *net.UnixConn, handle PluginHandler, 
 		return
 	}
 
+	var writing sync.Mutex
+	send := func(reply wire.Reply) error {
+		writing.Lock()
+		defer writing.Unlock()
+		_ = conn.SetWriteDeadline(time.Now().Add(writeLimit))
+		return wire.Write(conn, reply)
+	}
+	push := func(reply wire.Reply) { go func() { _ = send(reply) }() }
+
 	var refusal string // the last one logged
 	for reader := wire.NewReader(conn); ; {
 		var request wire.Request
@@ -56,13 +66,12 @@ func servePlugin(ctx context.Context, conn *net.UnixConn, handle PluginHandler, 
 			}
 			return
 		}
-		reply := handle(int(cred.Pid), request)
+		reply := handle(int(cred.Pid), request, push)
 		if reply.Error != "" && reply.Error != refusal {
 			refusal = reply.Error
 			log.Warn("refused a plugin's request", zap.Int32("pid", cred.Pid), zap.String("cause", refusal))
 		}
-		_ = conn.SetWriteDeadline(time.Now().Add(writeLimit))
-		if wire.Write(conn, reply) != nil {
+		if send(reply) != nil {
 			return
 		}
 	}

@@ -64,3 +64,9 @@ func expandRanges(ranges string) (numbers []string, ok bool) {
 	}
 	return numbers, true
 }
+
+// CountCores counts a list such as "0-3,8". It is 0 for anything else.
+func CountCores(list string) int {
+	cores, _ := expandRanges(list)
+	return len(cores)
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"regexp"
+	"sync"
 	"syscall"
 
 	"github.com/prometheus/procfs"
@@ -47,29 +48,57 @@ func (p Processes) Gone(stepd Stepd) bool {
 	return stat.Starttime != stepd.Started || stat.State == "Z"
 }
 
-// Owner finds which of these slurmstepds a process runs under: by its cgroup, or where Slurm makes
-// none, by its ancestors.
-func (p Processes) Owner(pid int, stepds []Stepd) (Stepd, bool) {
-	if cgroup := p.stepCgroup(pid); cgroup != "" {
+// Owners gives a function that finds which of these slurmstepds a process runs under: by its cgroup,
+// or where Slurm makes none, by its ancestors.
+func (p Processes) Owners(stepds []Stepd) func(pid int) (Stepd, bool) {
+	byPID := map[int]Stepd{}
+	for _, stepd := range stepds {
+		byPID[stepd.PID] = stepd
+	}
+	byCgroup := sync.OnceValue(func() map[string]Stepd {
+		found := map[string]Stepd{}
 		for _, stepd := range stepds {
-			if p.stepCgroup(stepd.PID) == cgroup {
+			found[p.stepCgroup(stepd.PID)] = stepd
+		}
+		return found
+	})
+	return func(pid int) (Stepd, bool) {
+		if cgroup := p.stepCgroup(pid); cgroup != "" {
+			if stepd, ok := byCgroup()[cgroup]; ok {
 				return stepd, true
 			}
 		}
-	}
-	for pid > 1 {
-		stat, err := p.stat(pid)
-		if err != nil {
-			break
-		}
-		for _, stepd := range stepds {
-			if stepd.PID == stat.PPID {
+		for stat, err := p.stat(pid); err == nil; stat, err = p.stat(stat.PPID) {
+			if stepd, ok := byPID[stat.PPID]; ok {
 				return stepd, true
 			}
 		}
-		pid = stat.PPID
+		return Stepd{}, false
 	}
-	return Stepd{}, false
+}
+
+// Resident adds up the resident bytes of each step's processes. It reads all of /proc.
+func (p Processes) Resident(stepds []Stepd) map[Stepd]int64 {
+	resident, owner := map[Stepd]int64{}, p.Owners(stepds)
+	all, _ := p.fs.AllProcs()
+	for _, process := range all {
+		if stat, err := process.Stat(); err == nil && stat.RSS > 0 {
+			if stepd, ok := owner(process.PID); ok && stepd.PID != process.PID {
+				resident[stepd] += int64(stat.ResidentMemory())
+			}
+		}
+	}
+	return resident
+}
+
+// Identity is a process's user and command name. The user is nil if it has ended.
+func (p Processes) Identity(pid int) (uid *uint32, name string) {
+	if process, err := p.fs.Proc(pid); err == nil {
+		if status, err := process.NewStatus(); err == nil {
+			return new(uint32(status.UIDs[0])), status.Name
+		}
+	}
+	return nil, ""
 }
 
 var stepDirectory = regexp.MustCompile(`^.*?/step_[^/]+`)

@@ -193,7 +193,7 @@ func TestProcesses(t *testing.T) {
 	}
 	self, _ := processes.Stepd(os.Getpid())
 	stepd, err := processes.Stepd(child.Process.Pid)
-	if owner, _ := processes.Owner(child.Process.Pid, []Stepd{self}); err != nil || owner != self {
+	if owner, _ := processes.Owners([]Stepd{self})(child.Process.Pid); err != nil || owner != self {
 		t.Errorf("the child belongs to %v, or %v", owner, err)
 	}
 	if processes.Gone(stepd) || !processes.Gone(Stepd{stepd.PID, stepd.Started - 1}) {

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
 	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
 	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
 )
@@ -28,9 +29,10 @@ const (
 
 // State is all that a sidecar needs to go on where the last one stopped.
 type State struct {
-	BootID string                `json:"boot_id"` // times and marks mean nothing in another boot
-	Ledger *ledger.Ledger        `json:"ledger"`
-	Marks  map[string]meter.Mark `json:"marks"`
+	BootID  string                `json:"boot_id"` // times and marks mean nothing in another boot
+	Ledger  *ledger.Ledger        `json:"ledger"`
+	Marks   map[string]meter.Mark `json:"marks"`
+	History governor.History      `json:"history,omitempty"`
 }
 
 func emptyState() State { return State{Ledger: ledger.New()} }

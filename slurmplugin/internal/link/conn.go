@@ -1,4 +1,4 @@
-// Package link is the plugin's end of the socket. No wait in it is longer than a second, and whatever
+// Package link is the plugin's end of the socket. No call of Slurm's waits longer than a second, and whatever
 // the sidecar does, a total never falls and never becomes absurd.
 package link
 
@@ -80,6 +80,9 @@ func sane(reply wire.Reply) bool {
 			return false
 		}
 	}
+	if gate := reply.Gate; gate != nil && (gate.Wait < 0 || gate.Wait > wire.MaxWait || (gate.Refused && gate.Message == "")) {
+		return false
+	}
 	return reply.Version >= 1 && reply.Version <= wire.Version && reply.Microjoules >= 0 &&
 		power(reply.Milliwatts) && power(&reply.MeanMilliwatts)
 }
@@ -102,12 +105,12 @@ func (c *conn) close() {
 	}
 }
 
-// OneLine makes an error fit for slurmd's log.
-func OneLine(err error) string {
+// OneLine makes text fit for slurmd's log or a terminal.
+func OneLine(text string) string {
 	return strings.Map(func(r rune) rune {
 		if unicode.IsGraphic(r) {
 			return r
 		}
 		return ' '
-	}, err.Error())
+	}, text)
 }

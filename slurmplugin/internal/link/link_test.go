@@ -113,27 +113,50 @@ func TestNonsenseLeavesTheLastGoodTotal(t *testing.T) {
 			step, s, _ := launched(t)
 			s.replies <- reply
 			result := step.Read(true)
-			if result.Microjoules != 500 || result.Milliwatts != nil || !errors.Is(result.Err, errNonsense) || strings.Contains(OneLine(result.Err), "\x1b") {
+			if result.Microjoules != 500 || result.Milliwatts != nil || !errors.Is(result.Err, errNonsense) || strings.Contains(OneLine(result.Err.Error()), "\x1b") {
 				t.Errorf("got %+v", result)
 			}
 		})
 	}
 }
 
+type tasks chan string
+
+func (t tasks) Hold(notice string, _ time.Duration) { t <- "hold " + notice }
+func (t tasks) Open(verdict wire.Gate)              { t <- "open " + verdict.Message }
+
 func TestTheGateOpensWhateverTheSidecarDoes(t *testing.T) {
-	for name, prepare := range map[string]func(path string){
-		"absent":    func(string) {},
-		"silent":    func(path string) { listen(t, path) },
-		"answering": func(path string) { listen(t, path).willSay(0) },
+	const hourLong, brief = `{"version":1,"gate":{"wait":1800000000000,"message":"why"}}`, `{"version":1,"gate":{"wait":1,"message":"why"}}`
+	const gaveUp = "open starting: the sidecar has stopped answering"
+	for name, c := range map[string]struct {
+		reply string
+		dies  bool
+		want  []string
+	}{
+		"nothing":                {want: []string{"open "}},
+		"no verdict":             {reply: `{"version":1}`, want: []string{"open "}},
+		"a wait without end":     {reply: `{"version":1,"gate":{"wait":9000000000000000000}}`, want: []string{"open "}},
+		"a wait, then silence":   {reply: brief, want: []string{"hold why", gaveUp}},
+		"a wait, then death":     {reply: hourLong, dies: true, want: []string{"hold why", gaveUp}},
+		"a wait, then a verdict": {reply: hourLong + "\n" + `{"version":1,"unasked":true,"gate":{"message":"go"}}`, want: []string{"hold why", "open go"}},
 	} {
-		path, opened := filepath.Join(t.TempDir(), "s"), make(chan struct{})
-		prepare(path)
-		newStep(t, path).Begin(func() { close(opened) })
-		select {
-		case <-opened:
-		case <-time.After(time.Minute):
-			t.Errorf("%s: it never opened", name)
-		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			path, held := filepath.Join(t.TempDir(), "s"), make(tasks, 2)
+			s := listen(t, path)
+			if c.reply != "" {
+				s.replies <- c.reply
+			}
+			newStep(t, path).Begin(held)
+			for _, want := range c.want {
+				if got := <-held; got != want {
+					t.Errorf("got %q, want %q", got, want)
+				}
+				if c.dies {
+					s.stop()
+				}
+			}
+		})
 	}
 }
 

@@ -48,6 +48,7 @@ type session struct {
 	step       wire.Step
 	checkpoint json.RawMessage
 	next       *call // only the latest matters
+	gate       gate
 	begun      bool
 	launched   bool
 }
@@ -96,7 +97,10 @@ func (s *session) run(c *conn) {
 		if c != nil {
 			answered, err := s.converse(c)
 			c.close()
-			s.locked(func() { s.current.connected, s.current.trouble = false, err })
+			s.locked(func() {
+				s.current.connected, s.current.trouble = false, err
+				s.gate.follow(nil)
+			})
 			if answered {
 				pause = firstRedial
 			}
@@ -112,13 +116,15 @@ func (s *session) run(c *conn) {
 	}
 }
 
+func (s *session) reregister() {
+	if s.next == nil && s.begun {
+		s.next = &call{op: wire.OpBegin, at: wire.Now(), answered: make(chan Result, 1)}
+	}
+}
+
 // converse makes requests until the connection fails.
 func (s *session) converse(c *conn) (answered bool, err error) {
-	s.locked(func() {
-		if s.next == nil && s.begun {
-			s.next = &call{op: wire.OpBegin, at: wire.Now(), answered: make(chan Result, 1)}
-		}
-	})
+	s.locked(s.reregister)
 	var sent *call
 	for {
 		if sent == nil {
@@ -134,6 +140,13 @@ func (s *session) converse(c *conn) (answered bool, err error) {
 			if result.Err != nil {
 				return answered, result.Err
 			}
+			if result.Unasked {
+				s.locked(func() {
+					s.gate.follow(result.Gate)
+					s.reregister() // for a checkpoint with the verdict in it
+				})
+				continue
+			}
 			if sent == nil || !s.accept(sent, result.Reply) {
 				return answered, errNonsense
 			}
@@ -147,7 +160,7 @@ func (s *session) sendNext(c *conn) (next *call, err error) {
 	var request wire.Request
 	s.locked(func() {
 		if next = s.next; next != nil {
-			request = wire.Request{Op: next.op, At: next.at, Step: new(s.step), Checkpoint: s.checkpoint}
+			request = wire.Request{Op: next.op, At: next.at, Step: new(s.step), GateUntil: s.gate.until, Checkpoint: s.checkpoint}
 		}
 	})
 	if next != nil && c.send(request) != nil {
@@ -163,7 +176,7 @@ func (s *session) accept(sent *call, reply wire.Reply) bool {
 	if !possible(reply.Microjoules, wire.Now()-s.step.Began) {
 		return false
 	}
-	if s.next == sent {
+	if s.gate.follow(reply.Gate); s.next == sent {
 		s.next = nil
 	}
 	if reply.Error != "" {

@@ -2,7 +2,6 @@ package link
 
 import (
 	"cmp"
-	"sync"
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/wire"
@@ -23,13 +22,12 @@ const (
 // Step speaks for one slurmstepd. Its calls must not overlap.
 type Step struct {
 	session        *session
-	release        func() // opens the gate; nil until Begin
 	quietUntil     time.Time
 	lastQuietUntil time.Time
 }
 
 // NewStep dials at once, while slurmstepd is still root. It goes on trying in the background.
-func NewStep(path string) *Step { return &Step{session: startSession(path), release: func() {}} }
+func NewStep(path string) *Step { return &Step{session: startSession(path)} }
 
 // Describe sets what each request says about the step. A probe, once given, stays.
 func (s *Step) Describe(step wire.Step) {
@@ -39,22 +37,16 @@ func (s *Step) Describe(step wire.Step) {
 	})
 }
 
-// Begin registers the step without waiting, and calls release as soon as its tasks may run.
-func (s *Step) Begin(release func()) Result {
-	s.release = sync.OnceFunc(release)
-	state := s.session.state()
-	answered := s.session.post(wire.OpBegin)
-	if !state.connected {
-		s.release()
-		return state.result()
-	}
-	go func(release func()) {
-		select {
-		case <-answered:
-		case <-time.After(launchWait):
+// Begin registers the step without waiting. Its tasks, if it has any, are let go as the sidecar decides.
+func (s *Step) Begin(tasks Tasks) Result {
+	s.session.locked(func() {
+		if tasks != nil && s.session.current.connected {
+			s.session.closeGate(tasks)
+		} else if tasks != nil {
+			tasks.Open(wire.Gate{})
 		}
-		release()
-	}(s.release)
+	})
+	s.session.post(wire.OpBegin)
 	return Result{}
 }
 

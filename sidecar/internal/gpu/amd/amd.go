@@ -60,9 +60,10 @@ func (b *Backend) Discover() ([]gpu.Sensor, error) {
 	}
 	labelParts(cards, devices)
 
+	ids := computeIDs(b.sysRoot)
 	var sensors []gpu.Sensor
 	for _, c := range joinDies(cards) {
-		s := &sensor{card: c, thread: b.thread, info: describe(c)}
+		s := &sensor{card: c, thread: b.thread, info: describe(c), sysRoot: b.sysRoot, computeIDs: ids}
 		// A socket's first device is the one that answers for all its partitions.
 		if i := slices.IndexFunc(devices, func(d device) bool { return d.socket == c.pci }); i >= 0 {
 			s.device = &devices[i]
@@ -145,6 +146,9 @@ type sensor struct {
 	info   gpu.Info
 	thread *thread
 	device *device // nil if the library does not know the card
+
+	sysRoot    string
+	computeIDs map[string]string
 }
 
 func (s *sensor) Info() gpu.Info { return s.info }

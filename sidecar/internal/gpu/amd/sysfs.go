@@ -2,6 +2,7 @@ package amd
 
 import (
 	"fmt"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -81,15 +82,26 @@ func partAt(sysRoot, renderNode string) gpu.Part {
 	return part
 }
 
+// topology yields the directory and the properties of each of the compute driver's nodes.
+func topology(sysRoot string) iter.Seq2[string, map[string]uint64] {
+	return func(yield func(string, map[string]uint64) bool) {
+		for _, dir := range glob(sysRoot, "class/kfd/kfd/topology/nodes/*") {
+			properties := map[string]uint64{}
+			for line := range strings.Lines(readAttribute(filepath.Join(dir, "properties"))) {
+				key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
+				properties[key], _ = strconv.ParseUint(value, 10, 64)
+			}
+			if !yield(dir, properties) {
+				return
+			}
+		}
+	}
+}
+
 // addPartitions finds the render nodes that have no PCI function of their own. Only the compute
 // driver's topology says which socket they belong to.
 func addPartitions(sysRoot string, cards []card) {
-	for _, path := range glob(sysRoot, "class/kfd/kfd/topology/nodes/*/properties") {
-		properties := map[string]uint64{}
-		for line := range strings.Lines(readAttribute(path)) {
-			key, value, _ := strings.Cut(strings.TrimSpace(line), " ")
-			properties[key], _ = strconv.ParseUint(value, 10, 64)
-		}
+	for _, properties := range topology(sysRoot) {
 		minor := properties["drm_render_minor"]
 		part := partAt(sysRoot, fmt.Sprintf("renderD%d", minor))
 		if minor == 0 || slices.ContainsFunc(cards, func(c card) bool { return c.parts[0].File == part.File }) {

@@ -17,8 +17,9 @@ var migFunctions = []string{
 	"nvmlDeviceGetGpuInstanceId", "nvmlDeviceGetComputeInstanceId", "nvmlDeviceGetAttributes_v2", "nvmlDeviceGetName",
 }
 
-// migInstances lists the parts of a GPU that is in MIG mode.
-func (b *Backend) migInstances(device nvml.Device, minor int, whole gpu.Part) ([]gpu.Part, error) {
+// migInstances lists the parts of a GPU that is in MIG mode, and gives the sensor their handles.
+func (b *Backend) migInstances(s *sensor, minor int, whole gpu.Part) ([]gpu.Part, error) {
+	device := s.device
 	if !b.has(migFunctions...) {
 		return nil, nil
 	}
@@ -50,6 +51,7 @@ func (b *Backend) migInstances(device nvml.Device, minor int, whole gpu.Part) ([
 		}
 		name, _ := instance.GetName()
 		family, _, _ := strings.Cut(whole.Model, "-")
+		s.parts = append(s.parts, instance)
 		parts = append(parts, gpu.Part{
 			File: whole.File,
 			// The GPU instance's file is left out: several compute instances can share it.

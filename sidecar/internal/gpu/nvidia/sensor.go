@@ -16,9 +16,11 @@ const kiloCount = 1024 * units.Joule / 1000
 
 type sensor struct {
 	device nvml.Device
+	parts  []nvml.Device // the GPU itself, or its MIG instances
 	info   gpu.Info
 
 	hasFields, hasPower, hasCounter, hasActivity bool // what the library exports
+	hasMemory, hasMemoryV2, hasTenants           bool
 	activitySeen                                 uint64
 }
 
@@ -42,13 +44,16 @@ func (b *Backend) open(api nvml.Interface, index int) (*sensor, error) {
 		hasPower:    b.has("nvmlDeviceGetPowerUsage"),
 		hasCounter:  b.has("nvmlDeviceGetTotalEnergyConsumption"),
 		hasActivity: b.has("nvmlDeviceGetProcessUtilization"),
+		hasMemory:   b.has("nvmlDeviceGetMemoryInfo"),
+		hasMemoryV2: b.has("nvmlDeviceGetMemoryInfo_v2"),
+		hasTenants:  b.has("nvmlDeviceGetComputeRunningProcesses_v3") || b.has("nvmlDeviceGetComputeRunningProcesses_v2"),
 	}
 	b.describe(s)
 
 	whole := gpu.Part{File: fmt.Sprintf("/dev/nvidia%d", minor), Size: 1, Model: s.info.Name, Order: index}
-	instances, err := b.migInstances(device, minor, whole)
+	instances, err := b.migInstances(s, minor, whole)
 	if s.info.Parts = instances; len(instances) == 0 {
-		s.info.Parts = []gpu.Part{whole}
+		s.info.Parts, s.parts = []gpu.Part{whole}, []nvml.Device{device}
 	}
 	return s, err
 }
