@@ -68,10 +68,10 @@ test: lint unit ## All of the above, with scenarios on Slurm 22.05 and 24.11, an
 	scripts/lab/test.sh 22.05:v1 24.11:v1 '24.11:v2:masks-*'
 
 test-all: test ## Also Slurm 26.05, on cgroup v1 and v2
-	scripts/lab/test.sh 26.05:v1 '26.05:v2:masks-*' '26.05:v2:jobs-*' 26.05:v2:guards-signals
+	scripts/lab/test.sh 26.05:v1 '26.05:v2:masks-*' '26.05:v2:jobs-*' 26.05:v2:guards-signals 26.05:v2:gate-health
 
 bench: setup ## Accuracy through sacct on replayed traces, beside Slurm's own plugin
-	go test -run '^$$' -bench . ./sidecar/internal/node
+	go test -run '^$$' -bench . ./sidecar/internal/node ./sidecar/internal/governor
 	scripts/bench/run.sh $(TRACES)
 
 setup:

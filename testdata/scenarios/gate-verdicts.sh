@@ -60,11 +60,10 @@ say "a step that asks for nothing hears nothing"
 equal "$(srun --quiet --gres=shard:1 true 2>&1)" ""
 
 say "a typo fails at submission"
-for command in srun 'salloc --no-shell' 'sbatch --wrap true'; do
-	# shellcheck disable=SC2086
-	not $command --stepwatt=gpu-mem=1G,bacth=4 true 2>err
+for command in srun:true salloc:true sbatch:--wrap=true; do
+	not "${command%:*}" --stepwatt=gpu-mem=1G,bacth=4 "${command#*:}" 2>err
 	grep 'unknown key "bacth"' err
-	as user1 "${command%% *}" --help | grep -e --stepwatt=
+	as user1 "${command%:*}" --help | grep -e --stepwatt=
 done
 equal "$(sbatch --wrap true)" $((job + 2))
 

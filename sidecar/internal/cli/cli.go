@@ -21,7 +21,7 @@ import (
 // Run runs a command line, and returns its exit status.
 func Run(args []string, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
-		Use: "stepwatt", Short: "GPU energy accounting for Slurm", Version: api.Version,
+		Use: "stepwatt", Short: "GPU energy accounting and step admission for Slurm", Version: api.Version,
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	root.AddCommand(daemonCommand(), statusCommand(), governorCommand(), checkCommand(), pauseCommand(), resumeCommand(), checkStateCommand())

@@ -109,7 +109,7 @@ func (g *Governor) measure(j *job) usage {
 		for _, process := range gpu.Processes {
 			if process.Job == j.id {
 				own += process.Memory
-			} else {
+			} else if process.UID != nil { // one that has just ended may have been the job's
 				others += process.Memory
 			}
 		}

@@ -1,0 +1,38 @@
+package claim
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestEverySpellingOfAClaimIsTheSame(t *testing.T) {
+	want := Claim{GPUMemory: 10 << 30, ItemGPUMemory: 512 << 20, MinBatch: 4, MaxBatch: 64, Label: "Net-1.b"}
+	for _, text := range []string{
+		"gpu-mem=10G,item-gpu-mem=512M,batch=4-64,label=Net-1.b",
+		"label=Net-1.b,batch=04-64,item-gpu-mem=512,gpu-mem=10240",
+		" GPU-MEM = 10gb , item-gpu-mem=524288KiB,,batch=4-64,label=Net-1.b,\r\n",
+	} {
+		if got, err := Parse(text); err != nil || got != want {
+			t.Errorf("%q gave %+v, %v", text, got, err)
+		}
+	}
+	want = Claim{Memory: 1 << 40, ItemMemory: 1024, MinBatch: 8, MaxBatch: 8, Threads: 2, IO: 1, Watts: 300, Class: "train"}
+	if got, err := Parse("mem=1T,item-mem=1k,batch=8,threads=2,io=1,watts=300,class=train"); err != nil || got != want {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestAMistakeNamesItsKey(t *testing.T) {
+	for text, want := range map[string]string{
+		"gpumem=1G": `unknown key "gpumem"`, "gpu-mem": "gpu-mem must be", "gpu-mem=1.5G": "gpu-mem must be", "mem=-1": "mem must be",
+		"mem=10X": "mem must be", "mem=9223372036854775808": "mem must be", "item-mem=9999T": "item-mem must be",
+		"batch=0": "batch must be", "batch=8-4": "batch must be", "batch=4-": "batch must be", "threads=0": "threads must be",
+		"watts=3e2": "watts must be", "io=1,io=2": "io is given twice", "label=a b": "label must be", "class=": "class must be",
+		"label=" + strings.Repeat("x", 65): "label must be", "label=\x1b[2J\n\xff!": `not "?[2J??!"`, "io=1\x00,x": "io must be",
+		strings.Repeat(",", 512): "longer than 511",
+	} {
+		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.40q gave %v", text, err)
+		}
+	}
+}

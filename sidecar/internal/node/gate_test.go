@@ -1,0 +1,83 @@
+package node
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+// arrive brings a step on GPU 0 to the gate.
+func (r *rig) arrive(job uint32, option string) *fakeStepd {
+	r.pass(tick)
+	s := r.spawn(job, 0, "0", "0")
+	s.step.Spank.Option, s.held = option, true
+	s.call(wire.OpBegin)
+	s.call(wire.OpLaunch)
+	return s
+}
+
+func TestAWaiterIsWokenByTheReleaseItselfAndChargedFromThen(t *testing.T) {
+	r := setUp(t)
+	holder, waiter := r.arrive(1, "gpu-mem=30G"), r.arrive(2, "gpu-mem=20G")
+	r.run(5 * time.Second)
+	if holder.held || !waiter.held {
+		t.Fatalf("got %+v and %+v", holder.order, waiter.order)
+	}
+	wantJoules(t, waiter.call(wire.OpRead), 0)
+	if holder.end(); waiter.held || waiter.order.Refused {
+		t.Fatalf("got %+v", waiter.order)
+	}
+	r.run(2 * time.Second)
+	wantJoules(t, waiter.end(), 200)
+	if gate := r.stored(2)[0].Gate; gate.WaitedSeconds != 5 || gate.Verdict != "START" {
+		t.Errorf("got %+v", gate)
+	}
+}
+
+func TestLeftoversJoulesAreUnallocatedAndWaitedOutOnce(t *testing.T) {
+	r := setUp(t)
+	r.gpus[0].memoryUsed = 20 << 30
+	r.pass(tick)
+	extern := r.launch(1, slurm.Extern, "0", "")
+	first := r.arrive(1, "")
+	r.run(31 * time.Second)
+	if second := r.arrive(1, ""); first.held || second.held {
+		t.Errorf("got %+v and %+v", first.order, second.order)
+	}
+	wantJoules(t, extern.call(wire.OpRead), 10+100+10)
+	if g := r.Status(0).GPUs[0]; g.UnallocatedJoules != 3010 || r.Status(0).Steps[0].Sensors[0].GapSeconds != 0 {
+		t.Errorf("got %+v", g)
+	}
+}
+
+func TestNothingIsHeldForAStepHoweverItEnds(t *testing.T) {
+	for name, end := range map[string]func(*rig, *fakeStepd){
+		"it ends":                           func(_ *rig, s *fakeStepd) { s.end() },
+		"it dies":                           func(r *rig, s *fakeStepd) { s.gone = true; r.run(time.Second) },
+		"it dies while the sidecar is down": func(r *rig, s *fakeStepd) { r.stop(); r.kill(); s.gone = true; r.start() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := setUp(t)
+			holder, waiter := r.arrive(1, "gpu-mem=30G"), r.arrive(2, "gpu-mem=20G")
+			end(r, waiter)
+			end(r, holder)
+			r.run(time.Second)
+			if state, _ := r.Governor(0); len(state.Reservations)+len(state.Queue) > 0 || *state.Available.GPUs[0].Memory != 40<<30 {
+				t.Errorf("got %+v", state)
+			}
+		})
+	}
+}
+
+func TestLeavingEnforceEndsEveryWait(t *testing.T) {
+	r := setUp(t)
+	r.arrive(1, "gpu-mem=30G")
+	waiter := r.arrive(2, "gpu-mem=20G")
+	settings := r.Settings
+	settings.Gate.Mode = Observe
+	if r.Configure(settings); waiter.held || r.arrive(3, "gpu-mem=99G").order != nil {
+		t.Errorf("got %+v", waiter.order)
+	}
+}
