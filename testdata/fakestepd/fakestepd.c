@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -28,13 +29,22 @@ static void hear_children(void)
 {
 	struct signalfd_siginfo info;
 	struct pollfd children = { .events = POLLIN };
+	struct rlimit files;
 	sigset_t mask;
 
 	sigemptyset(&mask);
 	sigaddset(&mask, SIGCHLD);
 	sigprocmask(SIG_BLOCK, &mask, NULL);
 	children.fd = signalfd(-1, &mask, 0);
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = 500;
+	setrlimit(RLIMIT_NOFILE, &files);
+	signal(SIGPIPE, SIG_IGN);
+
 	set_data(ENERGY_DATA_STEP_PTR, NULL);
+	getrlimit(RLIMIT_NOFILE, &files);
+	if (files.rlim_cur != 500 || signal(SIGPIPE, SIG_IGN) != SIG_IGN)
+		errx(1, "loading Go changed the file limit or SIGPIPE");
 	for (int i = 0; i < 10; i++) {
 		if (fork() == 0)
 			_exit(0);

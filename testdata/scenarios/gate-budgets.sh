@@ -38,13 +38,13 @@ eventually record 6 .joules
 for step in batch 0 1 2; do never_waited 6.$step; done
 
 say "pressure holds up a new job, but not one that may be its cause"
-sbatch -w n1 --wrap 'until [ -f pressed ]; do sleep 0.1; done; srun --stepwatt=batch=3-64 printenv STEPWATT_BATCH >batch'
+sbatch -w n1 --wrap 'until [ -f pressed ]; do sleep 0.1; done; srun --stepwatt=batch=3-64 printenv STEPWATT_BATCH >granted'
 eventually step_runs 7.batch
 govern 'mode = "enforce"' 'memory_floor = "100T"'
 eventually governor '.pressure.level == "RED"'
 touch pressed
 never_waited 7.0
-equal "$(<batch)" 3
+equal "$(<granted)" 3
 srun -w n1 true 2>err &
 waits 8.0
 govern 'mode = "enforce"'

@@ -13,10 +13,11 @@ done
 
 fake_stepd() { (SLURMD_NODENAME=n1 exec -a 'slurmstepd: [99.0]' fakestepd "$1"); }
 
-say "SIGCHLD reaches a signalfd"
+say "SIGCHLD reaches a signalfd, and the file limit and SIGPIPE are as they were"
 fake_stepd children
 
 say "the first connection is kept, and a dial that is refused for its uid is tried again"
+# shellcheck disable=SC2094 # the file says when the first read is over
 {
 	eventually grep W watts
 	stop_sidecar

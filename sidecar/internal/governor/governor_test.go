@@ -58,11 +58,11 @@ func (b *bench) recovering(seconds time.Duration) {
 	b.after(seconds * time.Second)
 }
 
-func (b *bench) runPeakingAt(batch, bytes int64) {
+func (b *bench) runTenItems(peak int64) {
 	claimed := b.request.Claim
-	b.request.Claim.MinBatch, b.request.Claim.MaxBatch = batch, batch
+	b.request.Claim.MinBatch, b.request.Claim.MaxBatch = 10, 10
 	outcome := b.submit()
-	b.resident = map[string]int64{outcome.Job: bytes}
+	b.resident = map[string]int64{outcome.Job: peak}
 	b.after(time.Second)
 	b.Release(outcome.Job, outcome.Key)
 	b.Forget(outcome.Job)
@@ -104,10 +104,10 @@ func TestDecisions(t *testing.T) {
 		"6 s after RED, minimum 1":  {change: func(b *bench) { b.request.Claim.MinBatch = 1; b.recovering(6) }, want: "GREEN REDUCE_BATCH 1x8", was: "START 1"},
 		"12 s after RED":            {change: func(b *bench) { b.recovering(12) }, want: "GREEN REDUCE_BATCH 4x8", was: "START 4, at the 12th call"},
 		"18 s after RED":            {change: func(b *bench) { b.recovering(18) }, want: "GREEN START 16x8"},
-		"10 items peaked at 25G":    {change: func(b *bench) { b.runPeakingAt(10, 25*gib) }, want: "GREEN REDUCE_BATCH 6x8", was: "START 6"},
-		"another user's did":        {change: func(b *bench) { b.runPeakingAt(10, 25*gib); b.request.UID++ }, want: "GREEN START 16x8", was: "START 6"},
-		"then 8 were as claimed":    {change: func(b *bench) { b.runPeakingAt(10, 25*gib); repeat(8, func() { b.runPeakingAt(10, 12*gib) }) }, want: "GREEN START 16x8"},
-		"then 8 peaks were unknown": {change: func(b *bench) { b.runPeakingAt(10, 25*gib); repeat(8, func() { b.runPeakingAt(10, 0) }) }, want: "GREEN REDUCE_BATCH 6x8", was: "START 16"},
+		"10 items peaked at 25G":    {change: func(b *bench) { b.runTenItems(25 * gib) }, want: "GREEN REDUCE_BATCH 6x8", was: "START 6"},
+		"another user's did":        {change: func(b *bench) { b.runTenItems(25 * gib); b.request.UID++ }, want: "GREEN START 16x8", was: "START 6"},
+		"then 8 were as claimed":    {change: func(b *bench) { b.runTenItems(25 * gib); repeat(8, func() { b.runTenItems(12 * gib) }) }, want: "GREEN START 16x8"},
+		"then 8 peaks were unknown": {change: func(b *bench) { b.runTenItems(25 * gib); repeat(8, func() { b.runTenItems(0) }) }, want: "GREEN REDUCE_BATCH 6x8", was: "START 16"},
 		"the largest sizes": {
 			change: func(b *bench) { b.request.Claim = claim.Claim{ItemMemory: 1 << 50, MinBatch: 1e9, MaxBatch: 1e9} }, want: "GREEN REJECT",
 		},
