@@ -70,5 +70,7 @@ equal "$(sbatch --wrap true)" $((job + 2))
 say "salloc's option is each srun's default"
 salloc --gres=shard:1 --stepwatt=batch=7 sh -c "srun sh -c '$show'; srun --stepwatt=threads=1 sh -c '$show'" >out
 equal "$(xargs <out)" "batch=7 threads=none batch=none threads=1"
+salloc --gres=shard:1 --stepwatt=gpu-mem=1G,batch=7 sh -c "srun --gres=none sh -c '$show'; srun --stepwatt= sh -c '$show'" >out
+equal "$(xargs <out)" "batch=7 threads=none batch=none threads=none"
 all_nodes_idle
 governor '.reservations == [] and .queue == []'

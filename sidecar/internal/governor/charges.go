@@ -13,8 +13,9 @@ const rampTime = 5 * time.Second
 type job struct {
 	id           string
 	reservations map[string]*Reservation
-	started      bool            // it has tasks, so the node's load may be its own
-	entered      map[string]bool // GPUs that it has had tasks on
+	started      bool                     // it has tasks, so the node's load may be its own
+	entered      map[string]bool          // GPUs that it has had tasks on
+	unreserved   map[string]time.Duration // when a step with no reservation last started on each GPU
 
 	measured usage
 	reserved usage
@@ -28,18 +29,24 @@ type charge struct {
 	unspent     usage
 	slots       map[string]int64
 	threads, io int64
-	power       units.Power
+	power       map[string]units.Power
+	ramping     int64 // GPUs that count as their limit
 }
 
 func newUsage() usage { return usage{gpus: map[string]int64{}} }
 
-func newCharge() charge { return charge{unspent: newUsage(), slots: map[string]int64{}} }
+func newCharge() charge {
+	return charge{unspent: newUsage(), slots: map[string]int64{}, power: map[string]units.Power{}}
+}
 
 func (c *charge) add(other *charge, sign int64) {
 	c.unspent.memory += sign * other.unspent.memory
 	c.threads += sign * other.threads
 	c.io += sign * other.io
-	c.power += units.Power(sign) * other.power
+	c.ramping += sign * other.ramping
+	for id, watts := range other.power {
+		c.power[id] += units.Power(sign) * watts
+	}
 	for id, bytes := range other.unspent.gpus {
 		c.unspent.gpus[id] += sign * bytes
 	}
@@ -54,7 +61,10 @@ func (g *Governor) recharge(j *job) {
 	j.charge, j.reserved, j.declared = newCharge(), newUsage(), map[string]units.Power{}
 	j.measured = g.measure(j)
 
-	assumed := map[string]units.Power{}
+	ramping := map[string]bool{}
+	for id, since := range j.unreserved {
+		ramping[id] = g.now-since < rampTime
+	}
 	for _, r := range j.reservations {
 		j.reserved.memory += r.Grant.Memory
 		j.charge.io += r.Grant.IO
@@ -65,8 +75,8 @@ func (g *Governor) recharge(j *job) {
 			j.reserved.gpus[id] += r.Grant.GPUMemory
 			j.charge.slots[id] = 1
 			j.declared[id] += units.Power(r.Claim.Watts) * units.Watt / units.Power(len(r.GPUs))
-			if gpu := g.snapshot.GPUs[id]; gpu != nil && r.Claim.Watts == 0 && (g.now-r.Since < rampTime || gpu.Holders[j.id] == 0) {
-				assumed[id] = gpu.Limit
+			if gpu := g.snapshot.GPUs[id]; gpu != nil && r.Claim.Watts == 0 && (g.now-r.Since < rampTime || !gpu.Metered) {
+				ramping[id] = true
 			}
 		}
 		if r.watch != nil {
@@ -79,7 +89,12 @@ func (g *Governor) recharge(j *job) {
 		if unspent := j.reserved.gpus[id] - j.measured.gpus[id]; unspent > 0 {
 			j.charge.unspent.gpus[id] = unspent
 		}
-		j.charge.power += max(gpu.capped(j.declared[id]), assumed[id], gpu.Holders[j.id])
+		if ramping[id] {
+			j.charge.power[id] = max(gpu.Limit, j.declared[id])
+			j.charge.ramping++
+		} else if watts := max(j.declared[id], gpu.Holders[j.id]); j.started && watts > 0 {
+			j.charge.power[id] = watts // a job that still waits draws only what an idle GPU does
+		}
 	}
 	g.total.add(&j.charge, +1)
 }
@@ -136,11 +151,12 @@ func (g *Governor) Availability() Availability {
 		}
 		return max(0, amount)
 	}
+	taken, _ := g.powerNeeds(&Request{}, &noJob, nil)
 	a := Availability{
 		Memory:    left(g.snapshot.Host.Memory > 0, g.freeMemory()),
 		Threads:   left(g.policy.CPUReserve > 0, g.freeThreads()),
 		IO:        left(g.policy.IOSlots > 0, g.policy.IOSlots-g.total.io),
-		Power:     units.Power(left(g.policy.PowerBudget > 0, int64(g.policy.PowerBudget-g.total.power))),
+		Power:     units.Power(left(g.policy.PowerBudget > 0, int64(g.policy.PowerBudget-taken))),
 		GPUMemory: map[string]int64{}, GPUSlots: map[string]int64{},
 	}
 	for id, gpu := range g.snapshot.GPUs {

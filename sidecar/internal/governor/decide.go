@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
-	"strings"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 )
@@ -37,8 +35,11 @@ func (g *Governor) decide(r *Request, ahead []*waiter) Decision {
 	if reason := g.ownLimit(r, j); reason != "" {
 		return Decision{Verdict: Wait, Reason: reason}
 	}
-	if reason := cmp.Or(g.shortage(r, j, pools), g.behind(r, j, ahead)); reason != "" {
-		return Decision{Verdict: Wait, Reason: reason, contended: true}
+	if reason, lacks := g.shortage(r, j, pools); reason != "" {
+		return Decision{Verdict: Wait, Reason: reason, lacks: lacks}
+	}
+	if g.behind(r, j, pools, ahead) {
+		return Decision{Verdict: Wait, Reason: "an earlier step is waiting for the same resources"}
 	}
 	return g.grant(r, j, pools)
 }
@@ -47,10 +48,12 @@ var noJob job
 
 // pool is some memory that a request needs a part of.
 type pool struct {
+	resource
 	gpu                *GPU // nil for the host's
 	fixed, item        int64
 	claimedItem        int64 // before history corrected it
 	ever, free, ownUse int64 // ownUse is the job's undeclared use, which it never waits for
+	ownClaims          int64
 }
 
 func (p *pool) name() string {
@@ -82,7 +85,7 @@ func (g *Governor) pools(r *Request, j *job) []pool {
 	item, gpuItem := g.history.itemSizes(r)
 	var pools []pool
 	if c.Memory+c.ItemMemory > 0 && host.Memory > 0 {
-		p := pool{nil, c.Memory, item, c.ItemMemory, host.Memory - g.policy.MemoryReserve, g.freeMemory(), max(0, j.measured.memory-j.reserved.memory)}
+		p := pool{resource{kind: "memory"}, nil, c.Memory, item, c.ItemMemory, host.Memory - g.policy.MemoryReserve, g.freeMemory(), max(0, j.measured.memory-j.reserved.memory), j.reserved.memory}
 		if r.JobMemory > 0 {
 			p.ever = min(p.ever, r.JobMemory)
 		}
@@ -91,8 +94,8 @@ func (g *Governor) pools(r *Request, j *job) []pool {
 	for _, id := range r.GPUs {
 		if gpu := g.snapshot.GPUs[id]; c.GPUMemory+c.ItemGPUMemory > 0 && gpu != nil && gpu.Memory > 0 {
 			pools = append(pools, pool{
-				gpu, c.GPUMemory, gpuItem, c.ItemGPUMemory, gpu.Memory - g.policy.GPUMemoryReserve,
-				g.freeGPUMemory(id, gpu), max(0, j.measured.gpus[id]-j.reserved.gpus[id]),
+				resource{"memory", id}, gpu, c.GPUMemory, gpuItem, c.ItemGPUMemory, gpu.Memory - g.policy.GPUMemoryReserve,
+				g.freeGPUMemory(id, gpu), max(0, j.measured.gpus[id]-j.reserved.gpus[id]), j.reserved.gpus[id],
 			})
 		}
 	}
@@ -158,133 +161,4 @@ func (g *Governor) ownLimit(r *Request, j *job) string {
 		return fmt.Sprintf("the job's other steps hold its share of the I/O slots, which is %d", g.ioAllowance(r))
 	}
 	return ""
-}
-
-// shortage says what the request must wait for others to give back.
-func (g *Governor) shortage(r *Request, j *job, pools []pool) string {
-	low, _ := batchRange(r.Claim)
-	for _, p := range pools {
-		if p.holds(p.free+p.ownUse, p.item) < low {
-			return fmt.Sprintf("it needs %s of %s, and %s is free", p.need(low, p.item), p.name(), units.Size(max(0, p.free+p.ownUse)))
-		}
-	}
-	for _, id := range r.GPUs {
-		if gpu := g.snapshot.GPUs[id]; gpu != nil && g.policy.GPUSlots > 0 && j.charge.slots[id] == 0 && g.total.slots[id] >= g.policy.GPUSlots {
-			return fmt.Sprintf("other jobs hold every slot on %s, which has %d", gpu.Name, g.policy.GPUSlots)
-		}
-	}
-	switch {
-	case r.Claim.Threads > 0 && g.policy.CPUReserve > 0 && g.freeThreads() <= 0:
-		return "other steps have claimed all the CPUs that the node does not keep in reserve"
-	case r.Claim.IO > 0 && g.policy.IOSlots > 0 && g.total.io >= g.policy.IOSlots:
-		return fmt.Sprintf("other steps hold every I/O slot, of which the node has %d", g.policy.IOSlots)
-	default:
-		return g.overBudget(r, j)
-	}
-}
-
-// overBudget counts the other jobs in full, and of this one only what it has declared.
-func (g *Governor) overBudget(r *Request, j *job) string {
-	budget := g.policy.PowerBudget
-	if budget == 0 || len(r.GPUs) == 0 {
-		return ""
-	}
-	taken, wanted := g.total.power-j.charge.power, units.Power(r.Claim.Watts)*units.Watt
-	for id, declared := range j.declared {
-		if wanted > 0 || !slices.Contains(r.GPUs, id) {
-			taken += declared
-		}
-	}
-	if wanted == 0 {
-		if j.charge.power >= g.limitOf(r) || !slices.ContainsFunc(r.GPUs, func(id string) bool { return j.charge.slots[id] == 0 }) {
-			return "" // it joins steps that are counted already
-		}
-		wanted = min(g.limitOf(r), budget)
-	}
-	if taken+wanted <= budget {
-		return ""
-	}
-	return fmt.Sprintf("it counts as %.0f W, and %.0f W of the node's %.0f W budget is free", wanted.Watts(), max(0, budget-taken).Watts(), budget.Watts())
-}
-
-// behind keeps a small request from taking what a larger one has been waiting for.
-func (g *Governor) behind(r *Request, j *job, ahead []*waiter) string {
-	a, p := &r.Claim, &g.policy
-	for _, w := range ahead {
-		b := &w.Claim
-		sameGPU := slices.ContainsFunc(r.GPUs, func(id string) bool { return slices.Contains(w.GPUs, id) })
-		needsSlot := slices.ContainsFunc(r.GPUs, func(id string) bool { return j.charge.slots[id] == 0 })
-		if w.decision.contended && ((a.Memory+a.ItemMemory > 0 && b.Memory+b.ItemMemory > 0) ||
-			(sameGPU && a.GPUMemory+a.ItemGPUMemory > 0 && b.GPUMemory+b.ItemGPUMemory > 0) ||
-			(sameGPU && p.GPUSlots > 0 && needsSlot) ||
-			(p.CPUReserve > 0 && a.Threads > 0 && b.Threads > 0) ||
-			(p.IOSlots > 0 && a.IO > 0 && b.IO > 0) ||
-			(p.PowerBudget > 0 && len(w.GPUs) > 0 && (needsSlot || a.Watts > 0))) {
-			return "an earlier step is waiting for the same resources"
-		}
-	}
-	return ""
-}
-
-// grant sizes a request that can start. Nothing takes a batch below its minimum.
-func (g *Governor) grant(r *Request, j *job, pools []pool) Decision {
-	c := &r.Claim
-	low, high := batchRange(*c)
-	batch := high
-	var cuts []string
-	cut := func(amount *int64, to int64, why func() string) {
-		if to < *amount {
-			*amount, cuts = to, append(cuts, why())
-		}
-	}
-	limitBatch := func(to int64, why func() string) { cut(&batch, max(low, to), why) }
-
-	for _, p := range pools {
-		if p.item > p.claimedItem {
-			limitBatch(units.Scale(high, p.claimedItem, p.item), func() string { return "earlier runs needed " + units.Size(p.item) + " for each item" })
-		}
-	}
-	if g.pressure.batchCap > 0 {
-		limitBatch(g.pressure.batchCap, func() string { return "the node is recovering from pressure" })
-	}
-	if g.pressure.level == Yellow {
-		limitBatch(batch/2, func() string { return "the node is under pressure: " + g.pressure.cause })
-	}
-	for _, p := range pools {
-		free := p.free
-		if p.gpu == nil && r.JobMemory > 0 {
-			free = min(free, r.JobMemory-j.reserved.memory)
-		}
-		limitBatch(p.holds(free, p.item), func() string { return units.Size(max(0, free)) + " of " + p.name() + " is free" })
-	}
-
-	grant := Grant{Threads: c.Threads, IO: c.IO}
-	if r.StepCPUs > 0 {
-		cut(&grant.Threads, r.StepCPUs, func() string { return fmt.Sprintf("Slurm gave it CPUs for %d", r.StepCPUs) })
-	}
-	if g.policy.CPUReserve > 0 && c.Threads > 0 {
-		cut(&grant.Threads, g.freeThreads(), func() string { return "no more CPUs are free" })
-	}
-	if g.policy.IOSlots > 0 && c.IO > 0 {
-		cut(&grant.IO, min(g.policy.IOSlots-g.total.io, g.ioAllowance(r)-j.charge.io), func() string { return "no more I/O slots are free to it" })
-	}
-	for _, p := range pools {
-		if p.gpu != nil {
-			grant.GPUMemory = cmp.Or(min(grant.GPUMemory, p.fixed+p.item*batch), p.fixed+p.item*batch)
-		} else if grant.Memory = p.fixed + p.item*batch; r.JobMemory > 0 {
-			grant.Memory = min(grant.Memory, r.JobMemory-j.reserved.memory)
-		}
-	}
-	if c.MaxBatch > 0 {
-		grant.Batch = batch
-	}
-
-	switch {
-	case len(cuts) > 0:
-		return Decision{Verdict: ReduceBatch, Reason: strings.Join(cuts, "; "), Grant: grant}
-	case c.GPUMemory+c.ItemGPUMemory > 0 && grant.GPUMemory == 0:
-		return Decision{Verdict: Start, Reason: "the free GPU memory is unknown, so none is reserved", Grant: grant}
-	default:
-		return Decision{Verdict: Start, Reason: "all that it needs is free", Grant: grant}
-	}
 }

@@ -22,7 +22,7 @@ type Governor struct {
 	queue []*waiter // in order of arrival
 
 	excused map[string]map[string]bool // by job: GPUs whose leftovers it has already waited out
-	clogged map[string]int64           // GPUs that got a step refused, with the memory then in use
+	clogged map[string]int64           // GPUs that got a step refused, until no more than this much memory is in use
 
 	generation uint64
 	changed    chan struct{}
@@ -31,7 +31,18 @@ type Governor struct {
 type waiter struct {
 	Request
 	since    time.Duration
+	limit    time.Duration // a new policy can shorten it, but its tasks have been told no longer
 	decision Decision
+	lacked   []resource // all that it has waited for, lest it be starved of each in turn
+}
+
+func (w *waiter) update(decision Decision) {
+	w.decision = decision
+	for _, what := range decision.lacks {
+		if !slices.Contains(w.lacked, what) {
+			w.lacked = append(w.lacked, what)
+		}
+	}
 }
 
 // New starts a governor with what earlier ones have learnt, which it goes on adding to.
@@ -69,7 +80,7 @@ func (g *Governor) Observe(snapshot Snapshot, now time.Duration) {
 		for holder := range gpu.Holders {
 			g.job(holder)
 		}
-		if gpu.Used < g.clogged[id]/2 {
+		if gpu.Used <= g.clogged[id] {
 			delete(g.clogged, id)
 		}
 	}
@@ -80,7 +91,7 @@ func (g *Governor) Observe(snapshot Snapshot, now time.Duration) {
 
 func (g *Governor) job(id string) *job {
 	if g.jobs[id] == nil {
-		g.jobs[id] = &job{id: id, reservations: map[string]*Reservation{}, entered: map[string]bool{}}
+		g.jobs[id] = &job{id: id, reservations: map[string]*Reservation{}, entered: map[string]bool{}, unreserved: map[string]time.Duration{}}
 	}
 	return g.jobs[id]
 }
@@ -99,8 +110,8 @@ type Outcome struct {
 // Submit decides and charges. A request that must wait is queued, and answered later by Advance.
 func (g *Governor) Submit(r Request, now time.Duration) Outcome {
 	g.now = now
-	w := &waiter{Request: r, since: now, decision: g.decide(&r, g.queue)}
-	if w.decision.Verdict == Wait {
+	w := &waiter{Request: r, since: now, limit: g.policy.MaxWait}
+	if w.update(g.decide(&r, g.queue)); w.decision.Verdict == Wait {
 		g.queue = append(g.queue, w)
 	}
 	return g.settle(w)
@@ -112,11 +123,12 @@ func (g *Governor) Advance(now time.Duration) []Outcome {
 	var outcomes []Outcome
 	var still []*waiter
 	for _, w := range g.queue {
-		w.decision = g.decide(&w.Request, still)
+		w.update(g.decide(&w.Request, still))
+		w.limit = min(w.limit, g.policy.MaxWait)
 		switch {
 		case w.decision.Verdict != Wait:
 			outcomes = append(outcomes, g.settle(w))
-		case now-w.since >= g.policy.MaxWait:
+		case now-w.since >= w.limit:
 			outcomes = append(outcomes, g.expire(w))
 		default:
 			still = append(still, w)
@@ -145,14 +157,15 @@ func (g *Governor) settle(w *waiter) Outcome {
 // expire starts a step with the least that it asked for and no reservation, unless policy refuses it.
 func (g *Governor) expire(w *waiter) Outcome {
 	was := w.decision
-	reason := fmt.Sprintf("after %s, %s", g.policy.MaxWait, was.Reason)
 	outcome := Outcome{Request: w.Request, Waited: g.now - w.since}
 	if g.policy.RefuseAfterWait {
 		for _, id := range was.Leftovers {
-			g.clogged[id] = max(2, g.snapshot.GPUs[id].Used)
+			gpu := g.snapshot.GPUs[id]
+			_, bytes := g.leftoverOn(gpu, &w.Request, g.job(w.Job).entered[id])
+			g.clogged[id] = gpu.Used - bytes/2
 		}
 		g.bump()
-		outcome.Decision = Decision{Verdict: Reject, Reason: reason}
+		outcome.Decision = Decision{Verdict: Reject, Reason: fmt.Sprintf("after %s, %s", w.limit, was.Reason)}
 		return outcome
 	}
 	for _, id := range was.Leftovers {
@@ -172,7 +185,9 @@ func (g *Governor) Admit(r Request, reservation *Reservation) {
 	j := g.job(r.Job)
 	j.started = true
 	for _, id := range r.GPUs {
-		j.entered[id] = true
+		if j.entered[id] = true; r.Kind != Script && reservation == nil {
+			j.unreserved[id] = g.now
+		}
 	}
 	if r.Kind != Script {
 		for _, other := range j.reservations {

@@ -30,7 +30,7 @@ func newBench() *bench {
 			CPUPressure: 20, MemoryPressure: 1, IOPressure: 80, SwapIsPressure: true, GPUSlots: 1, IOSlots: 1, MaxWait: 30 * time.Second,
 		}, History{}),
 		host:    Host{CPUs: 32, Memory: 64 * gib, Available: 56 * gib, Load: 4},
-		gpu:     GPU{Name: "GPU-a", Memory: 16 * gib, Limit: 400 * units.Watt},
+		gpu:     GPU{Name: "GPU-a", Memory: 16 * gib, Limit: 400 * units.Watt, Metered: true},
 		request: Request{Kind: Ordinary, Claim: claim.Claim{Memory: 2 * gib, ItemMemory: gib, MinBatch: 2, MaxBatch: 16, Threads: 8}},
 	}
 	b.after(0)

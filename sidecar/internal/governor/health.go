@@ -24,7 +24,7 @@ func (g *Governor) leftovers(r *Request, j *job) (reason string, gpus []string) 
 		if gpu == nil || !gpu.heldOnlyBy(r.Job) || g.excused[r.Job][id] {
 			continue
 		}
-		if found := g.leftoverOn(gpu, r, j.entered[id]); found != "" {
+		if found, _ := g.leftoverOn(gpu, r, j.entered[id]); found != "" {
 			if gpus = append(gpus, id); reason == "" {
 				reason = found
 			}
@@ -34,26 +34,29 @@ func (g *Governor) leftovers(r *Request, j *job) (reason string, gpus []string) 
 }
 
 // leftoverOn blames nothing that could be the job's own: once it has been on the GPU, that is any
-// memory, and any process of its user's or that is just ending.
-func (g *Governor) leftoverOn(gpu *GPU, r *Request, entered bool) string {
+// memory, and any process of its user's.
+func (g *Governor) leftoverOn(gpu *GPU, r *Request, entered bool) (reason string, bytes int64) {
 	unexplained := gpu.Used
 	for _, p := range gpu.Processes {
-		if ours := p.Job == r.Job || (entered && (p.UID == nil || *p.UID == r.UID)); !ours && !p.System {
-			return fmt.Sprintf("process %d, which is not this job's, is still on %s with %s of its memory", p.PID, gpu.Name, units.Size(p.Memory))
+		if p.UID == nil {
+			continue // it has ended since the list was made, and any memory that it left is unexplained
+		}
+		if ours := p.Job == r.Job || (entered && *p.UID == r.UID); !ours && !p.System {
+			return fmt.Sprintf("process %d, which is not this job's, is still on %s with %s of its memory", p.PID, gpu.Name, units.Size(p.Memory)), p.Memory
 		}
 		unexplained -= p.Memory
 	}
 	if limit := g.policy.leftoverMemory(gpu); !entered && !gpu.SharesHostMemory && limit > 0 && unexplained > limit {
-		return fmt.Sprintf("%s still has %s of an earlier job's memory", gpu.Name, units.Size(unexplained))
+		return fmt.Sprintf("%s still has %s of an earlier job's memory", gpu.Name, units.Size(unexplained)), unexplained
 	}
-	return ""
+	return "", 0
 }
 
 // Clogged describes each GPU whose leftovers have got a step refused, and are still there.
 func (g *Governor) Clogged() []string {
 	var faults []string
 	for id, gpu := range g.snapshot.GPUs {
-		if g.clogged[id] > 0 {
+		if _, clogged := g.clogged[id]; clogged {
 			faults = append(faults, gpu.Name+" has not been freed by an earlier job")
 		}
 	}

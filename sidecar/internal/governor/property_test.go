@@ -54,6 +54,9 @@ func (m *model) check(t *rapid.T) {
 			t.Fatalf("%s was not answered", key)
 		}
 	}
+	if level, _, _ := m.Pressure(); len(m.held) == 0 && len(m.waiting) > 0 && level == Green && m.total.ramping == 0 {
+		t.Fatalf("steps wait on an empty node: %+v", m.Queue())
+	}
 	var sum Grant
 	var watts int64
 	jobsOnGPU := map[string]bool{}
@@ -63,7 +66,7 @@ func (m *model) check(t *rapid.T) {
 			jobsOnGPU[r.Job] = true
 		}
 	}
-	if sum.Memory > 40*gib || sum.GPUMemory > 14*gib || sum.Threads > 24 || sum.IO > 3 || len(jobsOnGPU) > 2 || watts > 500 {
+	if sum.Memory > 40*gib || sum.GPUMemory > 14*gib || sum.Threads > 24 || sum.IO > 3 || len(jobsOnGPU) > 2 || watts > 350 {
 		t.Fatalf("overcommitted: %+v, %d W, %d jobs", sum, watts, len(jobsOnGPU))
 	}
 }
@@ -71,7 +74,7 @@ func (m *model) check(t *rapid.T) {
 func TestNeverOvercommittedNothingLeakedEveryWaiterAnswered(t *testing.T) {
 	seeded.Check(t, func(t *rapid.T) {
 		m := &model{newBench(), map[string]*Reservation{}, map[string]time.Duration{}, map[string]string{}}
-		m.policy.IOSlots, m.policy.GPUSlots, m.policy.PowerBudget, m.policy.RefuseAfterWait = 3, 2, 500*units.Watt, rapid.Bool().Draw(t, "refuse")
+		m.policy.IOSlots, m.policy.GPUSlots, m.policy.PowerBudget, m.policy.RefuseAfterWait = 3, 2, 350*units.Watt, rapid.Bool().Draw(t, "refuse")
 		empty := m.Availability()
 		upTo := func(t *rapid.T, high int64) int64 { return max(0, rapid.Int64Range(-high/2, high).Draw(t, "amount")) }
 

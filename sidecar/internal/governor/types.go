@@ -31,6 +31,7 @@ type GPU struct {
 	// SharesHostMemory is true if Used can include the kernel's page cache.
 	SharesHostMemory bool
 	Limit            units.Power
+	Metered          bool                   // its power is known
 	Holders          map[string]units.Power // each job that holds it, with its measured share of the power
 	Processes        []Process
 }
@@ -87,8 +88,8 @@ type Decision struct {
 
 	// Leftovers lists the GPUs on which another job has left something.
 	Leftovers []string `json:"-"`
-	// contended is set for a wait that others' grants could prolong.
-	contended bool
+	// lacks lists what it waits for other jobs to give back.
+	lacks []resource
 }
 
 // Grant is what a step may use, and is charged.

@@ -26,18 +26,21 @@ type span struct {
 	from, to            time.Duration
 	counted, integrated units.Energy
 	low, high           units.Power // the range of the power readings
+	wobble              units.Energy
 }
 
 func (s span) join(earlier span) span {
 	return span{
 		from: earlier.from, to: s.to,
 		counted: s.counted + earlier.counted, integrated: s.integrated + earlier.integrated,
-		low: min(s.low, earlier.low), high: max(s.high, earlier.high),
+		low: min(s.low, earlier.low), high: max(s.high, earlier.high), wobble: s.wobble + earlier.wobble,
 	}
 }
 
-// slack is the difference between the sources that their lags alone could explain.
-func (s span) slack() units.Energy { return (s.high - s.low).For(powerLag/2) + s.high.For(counterLag) }
+// slack is the difference between the sources that their lags and the sampling alone could explain.
+func (s span) slack() units.Energy {
+	return max(s.wobble, (s.high-s.low).For(powerLag/2)) + s.high.For(counterLag)
+}
 
 // audit compares the counter with the power readings.
 type audit struct {
@@ -97,8 +100,9 @@ func (a *audit) fault() string {
 		if below(w.counted+w.slack(), percent, w.integrated) {
 			return "it runs far below the power readings"
 		}
-		// A power reading that never moves is no evidence against a counter that shows more.
-		if w.from < a.powerChangedAt && w.low < w.high && below(w.integrated+w.slack(), percent, w.counted) {
+		// A power reading that never moves is no evidence against a counter that shows more. Nor is
+		// a low mean: samples can fall between the bursts of a load.
+		if w.from < a.powerChangedAt && w.low < w.high && below(w.high.For(w.to-w.from)+w.slack(), percent, w.counted) {
 			return tooHigh
 		}
 	}

@@ -172,7 +172,7 @@ func (m *Meter) retry(p point, gained units.Energy, plausible bool) {
 
 // record gives the audit the span from the anchor to p, if both sources cover it.
 func (m *Meter) record(p point, gained units.Energy) {
-	low, high := m.power.takeRange()
+	low, high, wobble := m.power.takeRange()
 	if p.blind > m.anchor.blind {
 		m.audit.recent = nil
 		return
@@ -180,7 +180,7 @@ func (m *Meter) record(p point, gained units.Energy) {
 	m.audit.add(span{
 		from: m.anchor.at, to: p.at,
 		counted: gained, integrated: max(0, p.integral-m.anchor.integral),
-		low: low, high: high,
+		low: low, high: high, wobble: wobble,
 	}, m.power.changedAt)
 }
 

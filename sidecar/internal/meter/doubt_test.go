@@ -28,6 +28,18 @@ func TestASlowCounterIsCaughtWithinAShortVaryingStep(t *testing.T) {
 	}
 }
 
+func TestALoadThatBeatsAgainstTheSamplingDoesNotCondemnTheCounter(t *testing.T) {
+	for name, seen := range map[string][]float64{"samples miss bursts": {4, 4, 304}, "samples miss pauses": {304, 304, 304, 4}} {
+		r, reads := newRig(nvidia, 170), 0
+		r.power = func() float64 { reads++; return seen[reads%len(seen)] }
+		start := r.edge()
+		r.run(170, 60)
+		if got := r.since(start); got.Integrated {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
 func TestABelievableBadCountIsGivenBack(t *testing.T) {
 	for _, offset := range []float64{50, 300, 1000, 3900, -150} {
 		t.Run(fmt.Sprint(offset), func(t *testing.T) {

@@ -22,7 +22,10 @@ type powerTrack struct {
 	integral  units.Energy  // through at
 	blind     time.Duration // the time, through at, that integral does not cover
 
-	low, high units.Power // the range of readings since takeRange
+	// Since takeRange: the range of the readings, and how wrong the integral could be from not knowing
+	// when between two of them the load changed.
+	low, high units.Power
+	wobble    units.Energy
 }
 
 func (t *powerTrack) add(at time.Duration, power units.Power) {
@@ -32,6 +35,7 @@ func (t *powerTrack) add(at time.Duration, power units.Power) {
 	switch {
 	case t.liveAt(at):
 		t.integral += (t.last + power).For(at-t.at) / 2
+		t.wobble += max(t.last-power, power-t.last).For(at-t.at) / 2
 	default:
 		t.blind += at - t.at
 	}
@@ -55,10 +59,10 @@ func (t *powerTrack) through(now time.Duration) (integral units.Energy, blind ti
 	return t.integral, t.blind + ahead
 }
 
-func (t *powerTrack) takeRange() (low, high units.Power) {
-	low, high = t.low, t.high
-	t.low, t.high = t.last, t.last
-	return low, high
+func (t *powerTrack) takeRange() (low, high units.Power, wobble units.Energy) {
+	low, high, wobble = t.low, t.high, t.wobble
+	t.low, t.high, t.wobble = t.last, t.last, 0
+	return low, high, wobble
 }
 
 func (t *powerTrack) unchangedFor() time.Duration { return t.at - t.changedAt }

@@ -71,6 +71,15 @@ func (n *Node) startGovernor(history governor.History) {
 	n.gatekeeper = gatekeeper{governor: governor.New(n.Gate.Policy, history), history: history, waiters: map[*ledger.Step]*waiter{}}
 }
 
+// warnOfImpossiblePolicy looks for reserves that leave nothing to grant.
+func (n *Node) warnOfImpossiblePolicy() {
+	host, policy := n.Host(), n.Gate.Policy
+	if host.Memory > 0 && (max(policy.MemoryReserve, policy.MemoryFloor) >= host.Memory || policy.CPUReserve >= host.CPUs) {
+		n.Log.Warn("the governor's memory_reserve, memory_floor or cpu_reserve is all that this node has",
+			zap.Int64("memory_bytes", host.Memory), zap.Int64("cpus", host.CPUs))
+	}
+}
+
 // claim is the step's job option. A script's is only the default for its sruns.
 func (r *registration) claim() (claim.Claim, error) {
 	if !r.id.Step.Numbered() {
@@ -95,6 +104,9 @@ func (r *registration) request(step *ledger.Step, c claim.Claim) governor.Reques
 		for _, part := range step.Tabs[sensor].Parts {
 			request.GPUs = append(request.GPUs, partKey(sensor, part.Part))
 		}
+	}
+	if len(request.GPUs) == 0 && len(step.Job().Tabs) > 0 { // the claim is its job's default, meant for other steps
+		request.Claim.GPUMemory, request.Claim.ItemGPUMemory, request.Claim.Watts = 0, 0, 0
 	}
 	return request
 }

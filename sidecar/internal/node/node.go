@@ -79,6 +79,7 @@ func New(options Options) *Node {
 		registrations: map[*ledger.Step]*registration{}, rates: map[string]units.Power{},
 	}
 	n.restore()
+	n.warnOfImpossiblePolicy()
 	n.sampler = sampler.New(n.Backends, n.samplerSettings(), n.saving.marks, n.Now, n.Log)
 	n.sampler.Discover(false, discoveryWait)
 	n.deferUntil = n.Now() + reconnectTime
@@ -134,6 +135,7 @@ func (n *Node) Configure(settings Settings) {
 	n.Settings = settings
 	n.sampler.Configure(n.samplerSettings())
 	n.governor.SetPolicy(settings.Gate.Policy)
+	n.warnOfImpossiblePolicy()
 	n.releaseUnenforced()
 	n.advance()
 }

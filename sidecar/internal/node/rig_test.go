@@ -32,7 +32,7 @@ type fakeGPU struct {
 	frozen, lost       bool
 	noCounter          bool
 	powerReads, counts int
-	lists, tenantLists int
+	lists              int
 	memoryUsed         int64
 }
 
@@ -58,7 +58,7 @@ func (g *fakeGPU) Memory() []gpu.Memory {
 	return slices.Repeat([]gpu.Memory{{Total: 40 << 30, Used: g.memoryUsed}}, len(g.info.Parts))
 }
 
-func (g *fakeGPU) Tenants() []gpu.Tenant { g.tenantLists++; return nil }
+func (g *fakeGPU) Tenants() []gpu.Tenant { return []gpu.Tenant{{Part: 1, PID: 1}} } // as if MIG had changed under the list
 
 type fatal interface {
 	Fatalf(format string, args ...any)

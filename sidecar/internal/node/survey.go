@@ -101,7 +101,9 @@ func (n *Node) observe(seen *survey) {
 	for _, report := range withoutReplaced(n.sampler.Reports()) {
 		parts := n.describeParts(report)
 		for _, tenant := range report.Tenants {
-			parts[tenant.Part].Processes = append(parts[tenant.Part].Processes, n.describeTenant(tenant, owner))
+			if tenant.Part < len(parts) { // MIG may have changed since the list was made
+				parts[tenant.Part].Processes = append(parts[tenant.Part].Processes, n.describeTenant(tenant, owner))
+			}
 		}
 		for i, part := range parts {
 			snapshot.GPUs[partKey(report.ID, i)] = part
@@ -112,6 +114,7 @@ func (n *Node) observe(seen *survey) {
 }
 
 func (n *Node) describeParts(report sampler.Report) []*governor.GPU {
+	power, metered := n.power(report)
 	var whole int64
 	for _, part := range report.Parts {
 		whole += int64(part.Size)
@@ -120,13 +123,12 @@ func (n *Node) describeParts(report sampler.Report) []*governor.GPU {
 	for i, part := range report.Parts {
 		parts[i] = &governor.GPU{
 			Name: partName(report, i), Lost: report.Health == sampler.Lost, SharesHostMemory: report.Scope != gpu.ScopeGPU,
-			Limit: units.Scale(report.Limit, int64(part.Size), whole), Holders: map[string]units.Power{},
+			Limit: units.Scale(report.Limit, int64(part.Size), whole), Metered: metered, Holders: map[string]units.Power{},
 		}
 		if report.Memory != nil {
 			parts[i].Memory, parts[i].Used = report.Memory[i].Total, report.Memory[i].Used
 		}
 	}
-	power, _ := n.power(report)
 	for _, job := range n.ledger.Jobs {
 		if tab := job.Tabs[report.ID]; tab != nil {
 			share := units.Scale(power, n.ledger.Portion(&job.Holder, report.ID), ledger.Whole)

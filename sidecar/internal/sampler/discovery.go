@@ -91,7 +91,7 @@ func (s *Sampler) adopt(device gpu.Sensor) {
 		s.sensors = append(s.sensors, x)
 		s.log.Info("found a GPU", zap.String("id", info.ID), zap.String("name", info.Name), zap.String("file", info.Parts[0].File))
 	}
-	x.device, x.info = device, info
+	x.device, x.info, x.memory, x.tenants = device, info, nil, nil
 	s.version++
 }
 

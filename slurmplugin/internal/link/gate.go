@@ -25,7 +25,11 @@ type gate struct {
 
 func (s *session) closeGate(tasks Tasks) {
 	s.gate = gate{tasks: tasks, until: wire.Now() + verdictWait, timer: time.AfterFunc(verdictWait, func() {
-		s.locked(func() { s.gate.follow(nil) })
+		s.locked(func() {
+			s.gate.follow(nil)
+			s.reregister() // the sidecar must hear that the tasks are running
+		})
+		s.wake()
 	})}
 }
 

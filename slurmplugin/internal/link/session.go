@@ -74,11 +74,15 @@ func (s *session) state() (current state) {
 func (s *session) post(op wire.Op) <-chan Result {
 	c := &call{op: op, at: wire.Now(), answered: make(chan Result, 1)}
 	s.locked(func() { s.next, s.begun, s.launched = c, true, s.launched || op != wire.OpBegin })
+	s.wake()
+	return c.answered
+}
+
+func (s *session) wake() {
 	select {
 	case s.posted <- struct{}{}:
 	default:
 	}
-	return c.answered
 }
 
 func (s *session) dial() *conn {
