@@ -64,7 +64,7 @@ lint: setup build ## golangci-lint, go vet, shellcheck and the C compiler's warn
 unit: setup
 	go test -race ./...
 
-test: lint unit ## All of the above, with scenarios on Slurm 22.05 and 24.11, and the masks on cgroup v2
+test: lint unit ## Lint, the Go tests under the race detector, scenarios on Slurm 22.05 and 24.11, and the masks on cgroup v2
 	scripts/lab/test.sh 22.05:v1 24.11:v1 '24.11:v2:masks-*'
 
 test-all: test ## Also Slurm 26.05, on cgroup v1 and v2

@@ -48,6 +48,8 @@ install_tree() {
 			apt-get download "$(apt-cache depends linux-image-cloud-amd64 | awk "/Depends:/ {print \$2; exit}")"
 			dpkg -x linux-image-*.deb kernel && mv kernel/boot/vmlinuz-* /boot/vmlinuz && rm -r kernel linux-image-*.deb'
 	fi
+	# As a sysroot, the tree must not lead the linker to the host's dynamic loader.
+	ln -sfr "$tree/usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2" "$tree/usr/lib64/"
 	mkdir -p "$tree"/{opt/lab,etc/stepwatt,var/lib/stepwatt}
 }
 
