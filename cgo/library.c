@@ -37,6 +37,11 @@ static struct stepwatt_request request;
 static struct stepwatt_answer answer;
 static char epitaph[sizeof(answer.problem)];
 
+/* The latest call that found the helper busy. It is made late, or its step would go unregistered. */
+static pthread_mutex_t backlog_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct stepwatt_request backlog;
+static bool has_backlog;
+
 static pthread_mutex_t callers = PTHREAD_MUTEX_INITIALIZER;
 static pid_t host;
 static bool own_descriptors;
@@ -136,7 +141,13 @@ static void *helper(void *unused)
 	for (int seen; (seen = state) != DEAD;) {
 		if (seen == CALLING) {
 			forward(&request, &answer);
-			move_state(CALLING, IDLE);
+			pthread_mutex_lock(&backlog_lock);
+			if (has_backlog)
+				request = backlog;
+			else
+				move_state(CALLING, IDLE);
+			has_backlog = false;
+			pthread_mutex_unlock(&backlog_lock);
 		} else {
 			syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
 		}
@@ -167,8 +178,16 @@ static const char *exchange(const struct stepwatt_request *next)
 {
 	const int64_t deadline = since_boot() + CALL_LIMIT_NS;
 	int64_t left;
+	bool idle;
 
-	if (state == IDLE) {
+	pthread_mutex_lock(&backlog_lock);
+	if (!(idle = state == IDLE) && next->op != STEPWATT_POWER) {
+		backlog = *next;
+		has_backlog = true;
+	}
+	pthread_mutex_unlock(&backlog_lock);
+
+	if (idle) {
 		request = *next;
 		move_state(IDLE, CALLING);
 		if (!host)

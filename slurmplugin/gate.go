@@ -24,8 +24,12 @@ func (p page) Hold(notice string, until time.Duration) {
 	p.move(C.STEPWATT_GATE_CLOSED, C.STEPWATT_GATE_WAITING)
 }
 
+func (p page) isOpen() bool {
+	return atomic.LoadUint32((*uint32)(&p.shared.state)) == C.STEPWATT_GATE_OPEN
+}
+
 func (p page) Open(verdict wire.Gate) {
-	if atomic.LoadUint32((*uint32)(&p.shared.state)) == C.STEPWATT_GATE_OPEN {
+	if p.isOpen() {
 		return // the front gave up on us, and some tasks may be running
 	}
 	setText(p.shared.verdict.text[:], verdict.Message)

@@ -52,7 +52,7 @@ func forwardStep(request *C.struct_stepwatt_request) link.Result {
 
 	switch request.op {
 	case C.STEPWATT_BEGIN:
-		if request.step.gate == nil {
+		if request.step.gate == nil || (page{request.step.gate}).isOpen() {
 			return step.Begin(nil)
 		}
 		return step.Begin(page{request.step.gate})

@@ -27,3 +27,9 @@ survives panic 'crashed: panic: in a goroutine'
 survives fatal 'crashed: fatal error: sync: unlock'
 survives nil 'crashed: panic: runtime error: invalid memory address'
 survives hang 'has not returned'
+
+say "a library that loads slowly registers its step as soon as it can"
+install /opt/lab/faulty/slow.so /run/lab/plugins/libstepwatt.so
+start_sidecar
+srun --gres=gpu:1 sh -c "sleep $((3 * slowness)); gpusim burn 300 1"
+for row in 5 5.0; do billed $row; done

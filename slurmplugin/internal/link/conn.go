@@ -95,7 +95,6 @@ func possible(microjoules int64, elapsed time.Duration) bool {
 // send does not block: at most one request is unanswered, and it fits in the socket's buffer.
 func (c *conn) send(request wire.Request) error {
 	request.Version = wire.Version
-	_ = c.socket.SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
 	return wire.Write(c.socket, request)
 }
 
