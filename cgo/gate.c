@@ -83,6 +83,7 @@ const struct stepwatt_gate *gate_pass(void)
 		wait_for_verdict();
 	if (LOAD(gate->state) != STEPWATT_GATE_OPEN)
 		return NULL;
+	say_once(&gate->notice); /* the wait may have ended before any task came to the gate */
 	say_once(&gate->verdict);
 	if (!gate->refused)
 		return gate;
