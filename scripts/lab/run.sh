@@ -28,10 +28,13 @@ clean_up() {
 }
 
 # A Ctrl-C reaches only this script, which then ends the machine.
-run_machine() {
-	local status=0
+start_machine() {
 	timeout --kill-after=2 "$limit" "$@" </dev/null &
 	machine=$!
+}
+
+await_machine() {
+	local status=0
 	wait "$machine" || status=$?
 	machine=
 	return "$status"
@@ -44,12 +47,26 @@ in_namespaces() {
 		cgroups+=("$(mktemp -d "/sys/fs/cgroup/$controller${own%/}/stepwatt-lab.XXXXXX")")
 	done
 	# shellcheck disable=SC2016
-	run_machine bash -ec '
+	start_machine bash -ec '
 		echo $$ >"$3/cgroup.procs"; echo $$ >"$4/cgroup.procs"
 		exec unshare --mount --net --uts --ipc --pid --cgroup --fork --kill-child bash -ec "$0" - "$1" "$2"' '
 		mount --bind "$1" "$1"; mount --bind "$2" "$1/opt/lab"; mount -o remount,bind,ro "$1"
 		cd "$1"; pivot_root . mnt; exec chroot . bash /opt/lab/inside/init.sh namespaces v1' \
 		"$tree" "$files" "${cgroups[@]}"
+	await_machine
+}
+
+# An emulated kernel now and then hangs as it boots, before any of the script has run.
+booted() {
+	for _ in {1..300}; do
+		grep -qs booted "$files/status" && return
+		sleep 0.2
+	done
+	echo "lab: the virtual machine did not boot" >&2
+	tail -n 20 "$files/console" >&2
+	kill "$machine" 2>/dev/null || true
+	await_machine || true
+	return 1
 }
 
 # slurmd refuses cgroup v2 on a host that also has v1, and many hosts have no v1.
@@ -60,15 +77,20 @@ in_virtual_machine() {
 	) 9>"$tree.lock"
 	mkfs.ext4 -q -O ^has_journal -d "$files" "$files.img" 200M >/dev/null
 	mv "$files.img" "$files/image"
-	# LAB_ACCEL=kvm is much faster where it works, but nested KVM can hang.
-	run_machine qemu-system-x86_64 -accel "${LAB_ACCEL:-tcg}" -cpu max -smp 2 -m 1536 -nic none -display none -no-reboot \
+	boot || boot
+	await_machine || tail -n 20 "$files/console" >&2
+	[[ $(tr -d '\r\n' <"$files/status") == booted0 ]]
+}
+
+# LAB_ACCEL=kvm is much faster where it works, but nested KVM can hang.
+boot() {
+	start_machine qemu-system-x86_64 -accel "${LAB_ACCEL:-tcg}" -cpu max -smp 2 -m 1536 -nic none -display none -no-reboot \
 		-kernel "$(tree_of 22.05)/boot/vmlinuz" -device nvme,serial=lab \
 		-drive "file=$tree.img,format=raw,if=none,id=tree,readonly=on" -device nvme-ns,drive=tree \
 		-drive "file=$files/image,format=raw,if=none,id=files,readonly=on" -device nvme-ns,drive=files \
 		-serial "file:$files/console" -serial stdio -serial "file:$files/status" \
-		-append "root=/dev/nvme0n1 rootwait ro console=ttyS0 quiet panic=-1 mitigations=off init=/bin/bash -- -c \"mount -n -t devtmpfs dev /dev; mount -n -r /dev/nvme0n2 /opt/lab; exec bash /opt/lab/inside/init.sh vm $cgroup\""
-	[[ -s $files/status ]] || tail -n 20 "$files/console" >&2
-	[[ $(tr -d '\r\n' <"$files/status") == 0 ]]
+		-append "root=/dev/nvme0n1 rootwait ro console=ttyS0 quiet panic=-1 mitigations=off no_timer_check init=/bin/bash -- -c \"mount -n -t devtmpfs dev /dev; until mount -n -r /dev/nvme0n2 /opt/lab; do sleep 1; done; exec bash /opt/lab/inside/init.sh vm $cgroup\""
+	booted
 }
 
 files=$(mktemp -d "$stage.XXXXXX")

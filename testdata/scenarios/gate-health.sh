@@ -73,6 +73,6 @@ restart_slurm
 srun true
 all_nodes_idle
 start_sidecar
-srun true || true
+sbatch --wrap true # for its epilog, if the health check has not come first
 eventually node_is n1 drained
 sinfo -h -o %E | grep 'stepwatt: .*lost'

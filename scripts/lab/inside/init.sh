@@ -9,6 +9,7 @@ mount -n -t tmpfs -o mode=755 run /run
 if [[ $LAB_MACHINE == vm ]]; then
 	stty -F /dev/ttyS1 -onlcr
 	exec >/dev/ttyS1 2>&1 3>/dev/ttyS2
+	echo booted >&3
 else
 	umount -n --lazy /mnt # the host's root
 fi
