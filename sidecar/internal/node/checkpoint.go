@@ -71,6 +71,9 @@ func (n *Node) checkpoint(step *ledger.Step, r *registration) json.RawMessage {
 
 // resume credits the step with its checkpoint, and with what the counters have gained since.
 func (n *Node) resume(step *ledger.Step, r *registration) {
+	if len(r.pending) == 0 {
+		return
+	}
 	for _, report := range n.sampler.Reports() {
 		entry, ok := r.pending[report.ID]
 		// What a restored job's meter has recovered, but is not yet booked, may be in the checkpoint too.

@@ -117,9 +117,10 @@ func sensorsOf(all ...ledger.Holdings) []string {
 
 // apply makes a claim take effect at this instant.
 func (n *Node) apply(step *ledger.Step, r *registration, claim ledger.Claim) {
-	n.cut(slices.Concat(step.Job().Sensors(), sensorsOf(claim.Step, claim.Job)))
+	claimed := sensorsOf(claim.Step, claim.Job)
+	n.cut(slices.Concat(step.Job().Sensors(), claimed))
 	demand := n.demandLocked()
-	for _, sensor := range sensorsOf(claim.Step, claim.Job) {
+	for _, sensor := range claimed {
 		if demand[sensor] == sampler.Idle {
 			n.sampler.Handover(sensor)
 		}
