@@ -30,10 +30,12 @@ eventually gpu renderD128 '.method == "counter"'
 say "a crash"
 through fault=crash
 eventually not test -e "/proc/${sidecar[n1]}"
+sleep 3 # a shorter silence would be bridged, and marked doubtful
 start_sidecar
 stepwatt status | grep 'crashed the last run'
 eventually record $job.0 '.sensors[0].method == "integrated power"'
 # What the sidecar cannot know, it marks as a gap.
+record $job.0 '.sensors[0].gap_seconds > 3'
 billed $job.0 "$(calc "$(truth $job.0) - 304 * $(record $job.0 '.sensors[0].gap_seconds')")" 4
 
 say "being killed is not a crash of the library's"

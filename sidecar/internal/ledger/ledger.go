@@ -185,8 +185,8 @@ func (s *Step) Read(now time.Duration) {
 	}
 }
 
-// Skip leaves the step and its job out of any span of the sensor's that began before this time.
-func (s *Step) Skip(sensor string, until time.Duration) {
+// Exempt leaves the step and its job out of any span of the sensor's that began before this time.
+func (s *Step) Exempt(sensor string, until time.Duration) {
 	for _, tab := range []*Tab{s.Tabs[sensor], s.job.Tabs[sensor]} {
 		if tab != nil {
 			tab.Since, tab.Through = max(tab.Since, until+Prompt), max(tab.Through, until)

@@ -107,7 +107,7 @@ func (m *Meter) wrapIsLikely(from, to point, gained units.Energy) bool {
 func (m *Meter) believe(p point, gained units.Energy) {
 	m.record(p, gained)
 	m.doubted = m.doubted || m.mayHaveLapped(m.anchor, p)
-	m.previous, m.previousBase = new(m.anchor), m.base.energy
+	m.previous, m.previousBase, m.power.guessed = new(m.anchor), m.base.energy, false
 	// The counter covers whatever time the power readings missed.
 	m.moveAnchor(p, tally{at: p.at, energy: m.base.energy + gained, integral: p.integral, gap: max(m.base.gap, m.taken.gap)})
 	if fault := m.audit.fault(); fault != "" {

@@ -128,3 +128,23 @@ func TestWhatCannotBeSettledIsMarkedDoubtful(t *testing.T) {
 		}
 	}
 }
+
+func TestAChangeOfLoadInASilenceIsDoubtfulUnlessACounterCoversIt(t *testing.T) {
+	for _, c := range []struct {
+		counterBefore, counterAfter bool
+		watts                       float64
+		doubtful                    bool
+	}{{true, false, 304, true}, {false, false, 304, true}, {true, true, 304, false}, {false, false, 41, false}} {
+		r := newRig(amd, 40)
+		count := map[bool]func(uint64) (uint64, bool){true: r.count, false: noCounter}
+		r.count = count[c.counterBefore]
+		r.run(40, 5)
+		start := r.edge()
+		r.Meter, r.watts, r.count = Resume(amd, r.Mark()), c.watts, count[c.counterAfter]
+		r.pass(2 * time.Second)
+		r.run(c.watts, 8)
+		if got := r.since(start); got.Doubtful != c.doubtful || got.Gap != 0 {
+			t.Errorf("%+v: got %+v", c, got)
+		}
+	}
+}

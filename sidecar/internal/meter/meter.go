@@ -185,6 +185,7 @@ func (m *Meter) take(to tally) []Usage {
 		},
 	})
 	m.history.add(handout{m.taken.at, to.at, to.energy - m.taken.energy, to.integral - m.taken.integral})
+	m.power.guessed = m.power.guessed && !m.patched
 	m.taken, m.patched, m.doubted = to, false, false
 	return usages
 }
@@ -192,7 +193,7 @@ func (m *Meter) take(to tally) []Usage {
 // doubtful reports whether the source in use looks stuck, or the other one contradicts it.
 func (m *Meter) doubtful() bool {
 	if m.patched {
-		return m.power.unchangedFor() >= stuckAfter
+		return m.power.guessed || m.power.unchangedFor() >= stuckAfter
 	}
 	percent := m.audit.disagreement()
 	return m.audit.powerStuck() || max(percent, -percent) >= notablePercent

@@ -10,6 +10,8 @@ const (
 	// powerReach is the longest time that is interpolated between power readings, or extrapolated
 	// from the last. Anything longer is a gap.
 	powerReach = 3 * time.Second
+	// longSilence is more than passes between the readings of an idle GPU.
+	longSilence = 1500 * time.Millisecond
 	// stuckAfter is how long a power reading may stay the same to the milliwatt before it is doubted.
 	stuckAfter = time.Minute
 )
@@ -21,6 +23,7 @@ type powerTrack struct {
 	changedAt time.Duration
 	integral  units.Energy  // through at
 	blind     time.Duration // the time, through at, that integral does not cover
+	guessed   bool          // the load changed at an unknown time in a long silence, and no counter has made up for it
 
 	// Since takeRange: the range of the readings, and how wrong the integral could be from not knowing
 	// when between two of them the load changed.
@@ -36,6 +39,7 @@ func (t *powerTrack) add(at time.Duration, power units.Power) {
 	case t.liveAt(at):
 		t.integral += (t.last + power).For(at-t.at) / 2
 		t.wobble += max(t.last-power, power-t.last).For(at-t.at) / 2
+		t.guessed = t.guessed || (at-t.at > longSilence && 4*min(t.last, power) < 3*max(t.last, power))
 	default:
 		t.blind += at - t.at
 	}

@@ -87,7 +87,7 @@ func (n *Node) resume(step *ledger.Step, r *registration) {
 		} else if step.Job().Tabs[report.ID] != nil && step.Job().Tabs[report.ID].Through < entry.Mark.At {
 			// The meter has yet to recover the time since the store's last write, part of which the
 			// checkpoint has. From here the checkpoint alone counts.
-			step.Skip(report.ID, entry.Mark.At)
+			step.Exempt(report.ID, entry.Mark.At)
 			r.restoredStep, r.restoredJob = false, false
 		}
 		n.ledger.Raise(step, report.ID,
