@@ -32,6 +32,12 @@ struct stepwatt_message {
 	char text[512];
 };
 
+/* Texts, each with its NUL. */
+struct stepwatt_list {
+	uint32_t size;
+	char items[8192];
+};
+
 /* A page that slurmstepd shares with the tasks that it forks. Go writes the rest before each state. */
 struct stepwatt_gate {
 	uint32_t state;   /* a futex */
@@ -39,6 +45,11 @@ struct stepwatt_gate {
 	struct stepwatt_message notice, verdict;
 	int32_t refused;
 	int64_t batch, threads; /* or 0 */
+	char environment[1024]; /* lines of NAME=value, for the tasks */
+
+	/* The first task to start writes these. */
+	uint32_t directory_taken, directory_written;
+	char directory[1024];
 };
 
 /* Strings end in a NUL. */
@@ -55,6 +66,8 @@ struct stepwatt_step {
 	uint64_t job_megabytes;
 	int32_t has_prolog;
 	char prolog[4096]; /* lines of NAME=value */
+	struct stepwatt_list command, variables;
+	int32_t has_wait_status, wait_status;
 };
 
 struct stepwatt_request {
@@ -73,6 +86,7 @@ struct stepwatt_answer {
 		int64_t milliwatts; /* or STEPWATT_UNKNOWN */
 	} gpus[STEPWATT_MAX_GPUS];
 	char problem[512]; /* empty if all went well */
+	char summary[2048]; /* lines; empty unless this call has brought them */
 };
 
 #endif

@@ -5,9 +5,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include <slurm/spank.h>
+
 #include "forwarder.h"
 
 #define RUN_DIR "/run/stepwatt"
+/* Holds the id of a job whose script will print its summary, so that its sruns do not. */
+#define SUMMARY_VARIABLE "SLURM_STEPWATT_SUMMARY"
 
 /* Everything else is hidden: Slurm's daemons export short names such as "conf" and "step". */
 #define EXPORT __attribute__((visibility("default")))
@@ -29,7 +33,14 @@ void step_set_read_by_slurm(void);
 bool step_read_by_slurm(void);
 struct stepwatt_answer step_call(enum stepwatt_op op);
 struct stepwatt_answer step_read(void);
+struct stepwatt_answer step_last_answer(void);
 void step_end(void);
+
+/* details.c: the step's command and variables. */
+void details_copy(spank_t spank, struct stepwatt_step *step);
+
+/* ending.c: the exit status and the summary. */
+void ending_task_exit(spank_t spank, struct stepwatt_step *step, bool summary_asked);
 
 /* gate.c: holds the tasks until the sidecar has given its verdict on their step. */
 struct stepwatt_gate *gate_create(void);

@@ -79,6 +79,8 @@ const struct stepwatt_gate *gate_pass(void)
 {
 	if (!gate)
 		return NULL;
+	if (!__atomic_exchange_n(&gate->directory_taken, 1, __ATOMIC_ACQ_REL) && getcwd(gate->directory, sizeof(gate->directory)))
+		__atomic_store_n(&gate->directory_written, 1, __ATOMIC_RELEASE);
 	if (LOAD(gate->state) != STEPWATT_GATE_OPEN)
 		wait_for_verdict();
 	if (LOAD(gate->state) != STEPWATT_GATE_OPEN)

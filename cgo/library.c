@@ -217,6 +217,7 @@ void library_call(const struct stepwatt_request *next, struct stepwatt_answer *r
 	if (problem) {
 		result->milliwatts = STEPWATT_UNKNOWN;
 		result->gpu_count = 0;
+		result->summary[0] = '\0';
 		snprintf(result->problem, sizeof(result->problem), "%s", problem);
 	}
 }

@@ -15,7 +15,7 @@
 
 static const char *const variables[] = {
 	"SLURM_JOB_GPUS", "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "SLURM_JOB_RESTART_COUNT",
-	"SLURM_JOB_PARTITION", "SLURM_JOB_ACCOUNT",
+	"SLURM_JOB_PARTITION", "SLURM_JOB_ACCOUNT", "SLURM_JOB_USER", "SLURM_JOB_NUM_NODES",
 };
 
 /* One host can run several slurmds. */

@@ -18,6 +18,8 @@ EXPORT const unsigned int spank_plugin_version = 1;
 #define HOOK(name) EXPORT int slurm_spank_##name(spank_t spank UNUSED, int argc UNUSED, char **argv UNUSED)
 #define UNUSED __attribute__((unused))
 
+static struct stepwatt_step *step; /* NULL outside slurmstepd */
+
 static void copy_variable(spank_t spank, const char *name, char *text, int size)
 {
 	if (spank_getenv(spank, name, text, size) != ESPANK_SUCCESS)
@@ -25,7 +27,7 @@ static void copy_variable(spank_t spank, const char *name, char *text, int size)
 }
 
 /* Slurm sets or clears one variable for each kind of step. The other is the user's to forge. */
-static void describe_gpus(spank_t spank, struct stepwatt_step *step)
+static void describe_gpus(spank_t spank)
 {
 	bool whole_job = step->step_id == SLURM_BATCH_SCRIPT || step->step_id == SLURM_INTERACTIVE_STEP;
 
@@ -37,21 +39,21 @@ static void describe_gpus(spank_t spank, struct stepwatt_step *step)
 }
 
 static char option_text[CLAIM_MAX_TEXT + 1];
+static struct claim claim;
 
 /* A mistake stops the submission. On the node, where failing would drain it, the sidecar judges the text. */
 static int take_option(int value UNUSED, const char *text, int remote)
 {
 	char error[512];
-	struct claim claim;
 
 	snprintf(option_text, sizeof(option_text), "%s", text ? text : "");
-	if (remote || claim_parse(text ? text : "", &claim, error, sizeof(error)))
+	if (claim_parse(text ? text : "", &claim, error, sizeof(error)) || remote)
 		return 0;
 	slurm_error("--stepwatt: %s", error);
 	return -1;
 }
 
-static void describe_allocation(spank_t spank, struct stepwatt_step *step)
+static void describe_allocation(spank_t spank)
 {
 	const char *cores = NULL;
 	uint16_t cpus = 0;
@@ -74,15 +76,31 @@ static void set_count(spank_t spank, const char *name, int64_t count)
 		spank_setenv(spank, name, text, 1);
 }
 
+static void set_variables(spank_t spank, const struct stepwatt_gate *grant)
+{
+	char lines[sizeof(grant->environment)], *rest;
+
+	memcpy(lines, grant->environment, sizeof(lines));
+	for (char *value = strtok_r(lines, "\n", &rest); value; value = strtok_r(NULL, "\n", &rest)) {
+		const char *name = strsep(&value, "=");
+
+		spank_setenv(spank, name, value ? value : "", 1);
+	}
+	set_count(spank, "STEPWATT_BATCH", grant->batch);
+	set_count(spank, "STEPWATT_THREADS", grant->threads);
+}
+
 HOOK(init)
 {
-	static char usage[512] = "What each step will need, for the node's governor: ";
+	static char usage[512] = "What each step will need, and what to show of it: ";
 	static struct spank_option option = { "stepwatt", "KEY=VALUE,...", usage, 1, 0, take_option };
 	const size_t start = strcspn(usage, ":") + 2;
 
 	claim_usage(usage + start, sizeof(usage) - start);
 	if (spank_context() != S_CTX_SLURMD && spank_context() != S_CTX_JOB_SCRIPT)
 		spank_option_register(spank, &option);
+	if (spank_context() == S_CTX_REMOTE)
+		details_copy(spank, step = step_start());
 	return 0;
 }
 
@@ -106,18 +124,15 @@ HOOK(job_epilog)
 
 HOOK(init_post_opt)
 {
-	struct stepwatt_step *step;
-
-	if (spank_context() != S_CTX_REMOTE)
+	if (!step)
 		return 0;
-	step = step_start();
 	if (spank_get_item(spank, S_JOB_ID, &step->job_id) || spank_get_item(spank, S_JOB_STEPID, &step->step_id) ||
 	    spank_get_item(spank, S_JOB_UID, &step->uid))
 		return 0;
 	step->has_spank = true;
 	step->has_prolog = prolog_load(step->job_id, step->prolog, sizeof(step->prolog));
-	describe_gpus(spank, step);
-	describe_allocation(spank, step);
+	describe_gpus(spank);
+	describe_allocation(spank);
 	if (step->step_id != SLURM_EXTERN_CONT)
 		step->gate = gate_create();
 	step_call(STEPWATT_BEGIN);
@@ -136,10 +151,15 @@ HOOK(task_init)
 {
 	const struct stepwatt_gate *grant = gate_pass();
 
-	if (grant) {
-		set_count(spank, "STEPWATT_BATCH", grant->batch);
-		set_count(spank, "STEPWATT_THREADS", grant->threads);
-	}
+	if (grant)
+		set_variables(spank, grant);
+	return 0;
+}
+
+HOOK(task_exit)
+{
+	if (step)
+		ending_task_exit(spank, step, claim.summary == CLAIM_YES);
 	return 0;
 }
 

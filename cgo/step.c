@@ -90,6 +90,17 @@ struct stepwatt_answer step_call(enum stepwatt_op op)
 	return answer;
 }
 
+/* Also works in a child that shares our memory. */
+struct stepwatt_answer step_last_answer(void)
+{
+	struct stepwatt_answer answer;
+
+	pthread_mutex_lock(&lock);
+	answer = last;
+	pthread_mutex_unlock(&lock);
+	return answer;
+}
+
 /* The first read comes while the tasks are forked but still held. */
 struct stepwatt_answer step_read(void)
 {

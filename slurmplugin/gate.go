@@ -4,6 +4,7 @@ package main
 import "C"
 
 import (
+	"bytes"
 	"math"
 	"sync/atomic"
 	"syscall"
@@ -33,6 +34,7 @@ func (p page) Open(verdict wire.Gate) {
 		return // the front gave up on us, and some tasks may be running
 	}
 	setText(p.shared.verdict.text[:], verdict.Message)
+	setText(p.shared.environment[:], verdict.Environment...)
 	if p.shared.batch, p.shared.threads = C.int64_t(verdict.Batch), C.int64_t(verdict.Threads); verdict.Refused {
 		p.shared.refused = 1
 	}
@@ -45,7 +47,19 @@ func (p page) move(from, to uint32) {
 	_, _, _ = syscall.Syscall(syscall.SYS_FUTEX, uintptr(unsafe.Pointer(&p.shared.state)), futexWake, math.MaxInt32)
 }
 
-// setText fills a zeroed C string.
-func setText(field []C.char, text string) {
-	copy(unsafe.Slice((*byte)(unsafe.Pointer(&field[0])), len(field)-1), link.OneLine(text))
+// directory is where the tasks started, once one has.
+func (p page) directory() string {
+	if p.shared == nil || atomic.LoadUint32((*uint32)(&p.shared.directory_written)) == 0 {
+		return ""
+	}
+	return C.GoString(&p.shared.directory[0])
+}
+
+// setText fills a zeroed C string with these lines.
+func setText(field []C.char, lines ...string) {
+	var text []byte
+	for _, line := range lines {
+		text = append(append(text, link.OneLine(line)...), '\n')
+	}
+	copy(unsafe.Slice((*byte)(unsafe.Pointer(&field[0])), len(field)-1), bytes.TrimSuffix(text, []byte("\n")))
 }

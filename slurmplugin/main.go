@@ -83,6 +83,7 @@ func fill(answer *C.struct_stepwatt_answer, result link.Result) {
 	for i, gpu := range result.GPUs[:answer.gpu_count] {
 		answer.gpus[i].index, answer.gpus[i].milliwatts = C.int32_t(gpu.Index), known(gpu.Milliwatts)
 	}
+	setText(answer.summary[:], result.Summary...)
 	if result.Err == nil && result.Warning != "" {
 		result.Err = errors.New(result.Warning)
 	}

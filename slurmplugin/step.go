@@ -31,14 +31,32 @@ func describe(step *C.struct_stepwatt_step, confined bool) wire.Step {
 		Option: C.GoString(&step.option[0]), Nodes: uint32(step.nodes),
 		StepCPUs: uint32(step.step_cpus), JobCores: C.GoString(&step.job_cores[0]), JobMegabytes: uint64(step.job_megabytes),
 	}
+	spank := described.Spank
+	spank.Command, spank.Variables, spank.Directory = items(&step.command), variables(items(&step.variables)), page{step.gate}.directory()
 	if step.has_prolog != 0 {
-		described.Spank.Prolog = map[string]string{}
-		for line := range strings.Lines(C.GoString(&step.prolog[0])) {
-			name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")
-			described.Spank.Prolog[name] = value
-		}
+		spank.Prolog = variables(strings.Split(C.GoString(&step.prolog[0]), "\n"))
+	}
+	if step.has_wait_status != 0 {
+		spank.WaitStatus = new(int(step.wait_status))
 	}
 	return described
+}
+
+func items(list *C.struct_stepwatt_list) []string {
+	if list.size == 0 {
+		return nil
+	}
+	return strings.Split(C.GoStringN(&list.items[0], C.int(list.size-1)), "\x00")
+}
+
+func variables(assignments []string) map[string]string {
+	values := map[string]string{}
+	for _, assignment := range assignments {
+		if name, value, ok := strings.Cut(assignment, "="); ok {
+			values[name] = value
+		}
+	}
+	return values
 }
 
 // probe asks the device cgroup without opening anything, so no driver is woken. It runs once:

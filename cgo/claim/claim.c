@@ -69,13 +69,27 @@ static bool parse_name(const char *text, void *field)
 	return true;
 }
 
+static bool parse_switch(const char *text, void *field)
+{
+	static const char *const words[] = { "", "yes", "on", "true", "1", "no", "off", "false", "0" };
+
+	for (size_t i = 0; i < sizeof(words) / sizeof(*words); i++) {
+		if (strcasecmp(text, words[i]) == 0) {
+			*(enum claim_switch *)field = i < 5 ? CLAIM_YES : CLAIM_NO;
+			return true;
+		}
+	}
+	return false;
+}
+
 static const struct kind {
 	bool (*parse)(const char *text, void *field);
 	const char *placeholder, *expected;
-} size = { parse_size, "SIZE", "a whole size such as 512M or 10G" },
-  count = { parse_count, "N", "a whole number from 1 to 1000000000" },
-  range = { parse_range, "MIN[-MAX]", "a number or a range such as 4-64, from 1 up" },
-  name = { parse_name, "NAME", "up to 64 letters, digits, dots, dashes and underscores" };
+} size = { parse_size, "=SIZE", "a whole size such as 512M or 10G" },
+  count = { parse_count, "=N", "a whole number from 1 to 1000000000" },
+  range = { parse_range, "=MIN[-MAX]", "a number or a range such as 4-64, from 1 up" },
+  name = { parse_name, "=NAME", "up to 64 letters, digits, dots, dashes and underscores" },
+  choice = { parse_switch, "[=no]", "yes or no" };
 
 static const struct key {
 	const char *name;
@@ -92,6 +106,8 @@ static const struct key {
 	{ "watts", &count, offsetof(struct claim, watts) },
 	{ "class", &name, offsetof(struct claim, class_name) },
 	{ "label", &name, offsetof(struct claim, label) },
+	{ "summary", &choice, offsetof(struct claim, summary) },
+	{ "trace", &choice, offsetof(struct claim, trace) },
 };
 #define KEY_COUNT (sizeof(keys) / sizeof(*keys))
 
@@ -100,7 +116,7 @@ void claim_usage(char *text, size_t text_size)
 	size_t used = 0;
 
 	for (size_t i = 0; i < KEY_COUNT && used < text_size; i++)
-		used += snprintf(text + used, text_size - used, "%s%s=%s", i ? ", " : "", keys[i].name, keys[i].kind->placeholder);
+		used += snprintf(text + used, text_size - used, "%s%s%s", i ? ", " : "", keys[i].name, keys[i].kind->placeholder);
 }
 
 static char *trim(char *text)

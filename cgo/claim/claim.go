@@ -27,23 +27,43 @@ type Claim struct {
 	Label         string `json:"label,omitempty"`
 }
 
+// HostMemory reports whether any is claimed.
+func (c Claim) HostMemory() bool { return c.Memory+c.ItemMemory > 0 }
+
 // cString keeps a NUL from cutting the text short. The caller frees the result.
 func cString(text string) *C.char { return C.CString(strings.ReplaceAll(text, "\x00", "?")) }
 
-// Parse reads text such as "gpu-mem=10G,batch=4-64".
+// Option is the whole job option.
+type Option struct {
+	Claim
+	Summary *bool // nil for the site's default
+	Trace   bool
+}
+
+// Parse reads the claim in text such as "gpu-mem=10G,batch=4-64".
 func Parse(text string) (Claim, error) {
+	option, err := ParseOption(text)
+	return option.Claim, err
+}
+
+// ParseOption reads all of it.
+func ParseOption(text string) (Option, error) {
 	var c C.struct_claim
 	var problem [512]C.char
 	input := cString(text)
 	defer C.free(unsafe.Pointer(input))
 	if !C.claim_parse(input, &c, &problem[0], C.size_t(len(problem))) {
-		return Claim{}, errors.New(C.GoString(&problem[0]))
+		return Option{}, errors.New(C.GoString(&problem[0]))
 	}
-	return Claim{
+	option := Option{Trace: c.trace == C.CLAIM_YES, Claim: Claim{
 		Memory: int64(c.mem), ItemMemory: int64(c.item_mem), GPUMemory: int64(c.gpu_mem), ItemGPUMemory: int64(c.item_gpu_mem),
 		MinBatch: int64(c.batch.low), MaxBatch: int64(c.batch.high), Threads: int64(c.threads), IO: int64(c.io), Watts: int64(c.watts),
 		Class: C.GoString(&c.class_name[0]), Label: C.GoString(&c.label[0]),
-	}, nil
+	}}
+	if c.summary != C.CLAIM_UNSET {
+		option.Summary = new(c.summary == C.CLAIM_YES)
+	}
+	return option, nil
 }
 
 // ParseSize reads a size as Slurm spells it: megabytes, or a number with K, M, G or T.

@@ -13,11 +13,14 @@ struct claim_range {
 	int64_t low, high;
 };
 
+enum claim_switch { CLAIM_UNSET, CLAIM_YES, CLAIM_NO };
+
 /* Zero means not given. Sizes are in bytes. */
 struct claim {
 	int64_t mem, item_mem, gpu_mem, item_gpu_mem, threads, io, watts;
 	struct claim_range batch;
 	char class_name[CLAIM_MAX_NAME + 1], label[CLAIM_MAX_NAME + 1];
+	enum claim_switch summary, trace;
 };
 
 /* On failure, the error names the key, in printable ASCII. */

@@ -31,8 +31,12 @@ for cgroup in v1 v2; do
 	[[ $cgroup == v1 ]] && grep -q '^[0-9]*:devices:' /proc/self/cgroup && side_by_side=$((3 * side_by_side))
 	for target; do
 		IFS=: read -r release wanted glob <<<"$target"
-		# shellcheck disable=SC2086
-		[[ $wanted != "$cgroup" ]] || printf "$release $cgroup %s\n" testdata/scenarios/${glob:-*}.sh
+		[[ $wanted == "$cgroup" ]] || continue
+		# shellcheck disable=SC2231
+		for scenario in testdata/scenarios/${glob:-*}.sh; do
+			# A scenario can name the releases whose trees have what it needs.
+			if ! grep -q '^# only on:' "$scenario" || grep -q "^# only on:.*$release" "$scenario"; then echo "$release $cgroup $scenario"; fi
+		done
 	done | xargs -r -L 1 -P "${LAB_JOBS:-$side_by_side}" bash -c 'run_one "$@"' - || status=1
 done
 exit $status

@@ -19,7 +19,8 @@ flock 9
 
 packages=(slurmd slurmctld slurmdbd slurm-client libslurm-dev slurm-wlm-hdf5-plugin slurm-wlm-rsmi-plugin
 	munge mariadb-server hdf5-tools librocm-smi-dev procps iproute2 jq curl)
-if [[ $suite == bookworm ]]; then packages+=(libc6-dev); else packages+=(libamd-smi-dev); fi
+if [[ $suite == bookworm ]]; then packages+=(libc6-dev); else packages+=(libamd-smi-dev systemd dbus); fi
+[[ $suite == trixie ]] && packages+=(prometheus)
 
 in_tree() { unshare --mount --pid --fork --kill-child --mount-proc="$tree/proc" chroot "$tree" "$@"; }
 
@@ -36,6 +37,9 @@ install_tree() {
 	in_tree apt-get clean
 	in_tree useradd --uid 2001 --home-dir /tmp user1
 	in_tree useradd --uid 2002 --home-dir /tmp user2
+	in_tree groupadd --gid 3000 admins
+	in_tree useradd --uid 2003 --home-dir /tmp --groups admins admin1
+	in_tree useradd --uid 2004 --home-dir /tmp archivist
 
 	# Each cluster copies this small database into memory.
 	rm -rf "$tree/var/lib/mysql"

@@ -29,6 +29,9 @@ const Socket = RunDir + "/plugin.sock"
 // SlurmdStamp is touched whenever slurmd loads the plugin, which is when it reads its configuration.
 const SlurmdStamp = RunDir + "/slurmd-started"
 
+// VariablesFile has a pattern on each line: the variables of a step that its plugin is to send.
+const VariablesFile = RunDir + "/variables"
+
 // Op says what a request asks for.
 type Op string
 
@@ -54,7 +57,8 @@ type Request struct {
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
 }
 
-// Step is what slurmstepd knows about its step. Only Spank.Option is the user's to choose.
+// Step is what slurmstepd knows about its step. Of Spank, Option, Command, Variables and Directory
+// are the user's to choose.
 type Step struct {
 	Began    time.Duration `json:"began"`     // by Now
 	NodeName string        `json:"node_name"` // slurmd's name for this node
@@ -76,9 +80,13 @@ type Spank struct {
 	Option     string `json:"option,omitempty"`      // the text of --stepwatt
 	Nodes      uint32 `json:"nodes,omitempty"`
 	// What Slurm has allocated on this node.
-	StepCPUs     uint32 `json:"step_cpus,omitempty"`
-	JobCores     string `json:"job_cores,omitempty"` // "0-3,8"
-	JobMegabytes uint64 `json:"job_megabytes,omitempty"`
+	StepCPUs     uint32            `json:"step_cpus,omitempty"`
+	JobCores     string            `json:"job_cores,omitempty"` // "0-3,8"
+	JobMegabytes uint64            `json:"job_megabytes,omitempty"`
+	Command      []string          `json:"command,omitempty"`
+	Variables    map[string]string `json:"variables,omitempty"`   // those that VariablesFile names, and a few of Slurm's
+	Directory    string            `json:"directory,omitempty"`   // once a task has started
+	WaitStatus   *int              `json:"wait_status,omitempty"` // the highest, once a task has ended
 	// Prolog holds variables from the job's prolog. It is nil if the prolog hook did not run.
 	Prolog map[string]string `json:"prolog"`
 }
@@ -101,7 +109,8 @@ type Reply struct {
 	MeanMilliwatts int64           `json:"mean_milliwatts"`
 	GPUs           []GPUPower      `json:"gpus,omitempty"`
 	Checkpoint     json.RawMessage `json:"checkpoint,omitempty"`
-	Gate           *Gate           `json:"gate,omitempty"` // nil lets the tasks run as they are
+	Gate           *Gate           `json:"gate,omitempty"`    // nil lets the tasks run as they are
+	Summary        []string        `json:"summary,omitempty"` // for the job's output, if this read is the last
 	// Unasked marks a reply that answers no request. It ends a wait, and has only a Gate.
 	Unasked bool `json:"unasked,omitempty"`
 }
@@ -111,11 +120,12 @@ const MaxWait = 30 * time.Minute
 
 // Gate tells a step's tasks what to do.
 type Gate struct {
-	Wait    time.Duration `json:"wait,omitempty"` // at most this much longer; 0 for a verdict
-	Refused bool          `json:"refused,omitempty"`
-	Message string        `json:"message,omitempty"` // for the user's stderr
-	Batch   int64         `json:"batch,omitempty"`
-	Threads int64         `json:"threads,omitempty"`
+	Wait        time.Duration `json:"wait,omitempty"` // at most this much longer; 0 for a verdict
+	Refused     bool          `json:"refused,omitempty"`
+	Message     string        `json:"message,omitempty"` // for the user's stderr
+	Batch       int64         `json:"batch,omitempty"`
+	Threads     int64         `json:"threads,omitempty"`
+	Environment []string      `json:"environment,omitempty"` // NAME=value
 }
 
 // GPUPower is what one of the step's GPUs draws.

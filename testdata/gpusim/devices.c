@@ -110,7 +110,8 @@ static void create_partition(const struct gpu *gpu, int partition)
 	write_text(text(KFD_NODES "/%d/gpu_id", node), text("%d\n", 1000 + minor));
 	write_text(text(KFD_NODES "/%d/properties", node),
 		   text("location_id %d\ndomain 0\nhive_id 0\narray_count 8\nsimd_arrays_per_engine 1\n"
-			"cu_per_simd_array 14\ndrm_render_minor %d\n", (int)gpu->bus * 256 + partition, minor));
+			"cu_per_simd_array 14\nsimd_count 416\nsimd_per_cu 4\ngfx_target_version %d\ndrm_render_minor %d\n",
+				(int)gpu->bus * 256 + partition, gpu->model >= MI300X ? 90402 : 90010, minor));
 }
 
 static void create_amd(const struct gpu *gpu)
@@ -124,6 +125,9 @@ static void create_amd(const struct gpu *gpu)
 	write_text(attribute(gpu, "hwmon/hwmon0/in0_label"), "vddgfx\n");
 	write_text(attribute(gpu, "hwmon/hwmon0/power1_label"), "PPT\n");
 	write_text(attribute(gpu, "hwmon/hwmon0/power1_cap_max"), "750000000\n");
+	write_text(attribute(gpu, "hwmon/hwmon0/power1_cap"), text("%010" PRId64 "\n", gpu->limit * 1000000));
+	write_text(attribute(gpu, "hwmon/hwmon0/freq2_input"), "1600000000\n");
+	write_text(attribute(gpu, "pp_dpm_sclk"), "0: 210Mhz *\n1: 1410Mhz\n");
 	devices_show_power(gpu);
 	devices_show_metrics(gpu);
 	write_text(attribute(gpu, "mem_info_vram_total"), text("%" PRId64 "\n", GPU_BYTES));
@@ -145,8 +149,11 @@ void devices_show_power(const struct gpu *gpu)
 	const char *name = gpu->model >= MI300X ? "hwmon/hwmon0/power1_input" : "hwmon/hwmon0/power1_average";
 	bool silent = gpu->secondary || gpu->power == POWER_MISSING;
 
-	if (gpu->vendor == AMD)
-		write_text(attribute(gpu, name), text("%010" PRId64 "\n", silent ? 0 : shown_milliwatts(gpu) * 1000));
+	if (gpu->vendor != AMD)
+		return;
+	write_text(attribute(gpu, name), text("%010" PRId64 "\n", silent ? 0 : shown_milliwatts(gpu) * 1000));
+	write_text(attribute(gpu, "gpu_busy_percent"), text("%03d\n", busy_percent(gpu)));
+	write_text(attribute(gpu, "hwmon/hwmon0/freq1_input"), text("%04d000000\n", core_megahertz(gpu)));
 }
 
 void devices_show_memory(const struct gpu *gpu, int pid, int megabytes)

@@ -16,7 +16,6 @@
 #include "sim.h"
 
 #define TRUTH_PATH "/run/lab/truth"
-#define IDLE_MILLIWATTS 4000
 
 static const char usage[] =
 	"usage: gpusim add GPU [KEY=VALUE...]        add nvidiaN or renderDN, next in the library's order\n"
@@ -39,7 +38,7 @@ static const struct setting {
 	SETTING(model, "mi210", "mi250", "mi300x", "mi300a"),
 	SETTING(loss, NULL), SETTING(module, NULL), SETTING(partitions, NULL), SETTING(secondary, NULL), SETTING(bus, NULL),
 	SETTING(power_reads, NULL), SETTING(counter_reads, NULL), SETTING(process_lists, NULL),
-	SETTING(tenant_lists, NULL), SETTING(leftover, NULL),
+	SETTING(tenant_lists, NULL), SETTING(leftover, NULL), SETTING(limit, NULL), SETTING(latency, NULL),
 };
 
 static struct sim *sim;
@@ -126,6 +125,7 @@ static void add(const char *name, char **assignments)
 	gpu->bus = 0x10 + 8 * sim->count;
 	gpu->history[0] = (struct segment){ sim_now(), 0, IDLE_MILLIWATTS };
 	gpu->segments = 1;
+	gpu->limit = 700;
 	gpu->counter_base = INT64_C(7000000000000); /* it has been running for some hours */
 	set(gpu, assignments);
 	sim->count++;

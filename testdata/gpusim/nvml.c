@@ -96,6 +96,50 @@ nvmlReturn_t nvmlDeviceGetPowerManagementLimitConstraints(nvmlDevice_t device, u
 	return NVML_SUCCESS;
 }
 
+#define GIVE(where, value) (*(where) = (value), NVML_SUCCESS)
+
+nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned size) { return snprintf(version, size, "580.65.06") < 0; }
+
+nvmlReturn_t nvmlSystemGetCudaDriverVersion(int *version) { return GIVE(version, 13000); }
+
+nvmlReturn_t nvmlDeviceGetArchitecture(nvmlDevice_t device, nvmlDeviceArchitecture_t *architecture)
+{
+	return (void)device, GIVE(architecture, NVML_DEVICE_ARCH_AMPERE);
+}
+
+nvmlReturn_t nvmlDeviceGetCudaComputeCapability(nvmlDevice_t device, int *major, int *minor)
+{
+	return (void)device, *major = 8, GIVE(minor, 0);
+}
+
+nvmlReturn_t nvmlDeviceGetNumGpuCores(nvmlDevice_t device, unsigned *cores) { return (void)device, GIVE(cores, 6912); }
+
+nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned *limit) { return GIVE(limit, gpu_of(device)->limit * 1000); }
+
+nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *clock)
+{
+	return GIVE(clock, type == NVML_CLOCK_MEM ? 1215 : core_megahertz(gpu_of(device)));
+}
+
+nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *clock)
+{
+	return (void)device, GIVE(clock, type == NVML_CLOCK_MEM ? 1215 : 1410);
+}
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates)
+{
+	return gpu_of(device)->mig[0] ? NVML_ERROR_NOT_SUPPORTED : GIVE(&rates->gpu, busy_percent(gpu_of(device)));
+}
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *reasons)
+{
+	const struct gpu *gpu = gpu_of(device);
+
+	if (!busy_percent(gpu))
+		return GIVE(reasons, nvmlClocksEventReasonGpuIdle);
+	return GIVE(reasons, true_milliwatts(gpu) >= gpu->limit * 1000 ? nvmlClocksEventReasonSwPowerCap : 0);
+}
+
 static nvmlReturn_t read_field(struct gpu *gpu, nvmlFieldValue_t *field)
 {
 	bool module = field->scopeId == NVML_POWER_SCOPE_MODULE;

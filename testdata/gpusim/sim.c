@@ -84,6 +84,16 @@ int64_t shown_milliwatts(const struct gpu *gpu)
 	return true_milliwatts(gpu);
 }
 
+/* A GPU is fully busy from 300 W above idle. */
+int busy_percent(const struct gpu *gpu)
+{
+	const int64_t percent = (true_milliwatts(gpu) - IDLE_MILLIWATTS) / 3000;
+
+	return percent < 0 ? 0 : percent > 100 ? 100 : percent;
+}
+
+int core_megahertz(const struct gpu *gpu) { return !busy_percent(gpu) ? 210 : true_milliwatts(gpu) >= gpu->limit * 1000 ? 1100 : 1410; }
+
 int64_t used_bytes(const struct gpu *gpu, int part)
 {
 	int64_t megabytes = part == 0 ? gpu->leftover : 0;
@@ -98,6 +108,8 @@ bool sim_enter(struct gpu *gpu)
 {
 	while (*(volatile int64_t *)&gpu->fault == FAULT_HANG)
 		usleep(10000);
+	if (gpu->latency)
+		usleep(gpu->latency * 1000);
 	if (gpu->fault == FAULT_CRASH)
 		abort();
 	return gpu->fault != FAULT_LOST;

@@ -37,6 +37,8 @@ struct gpu {
 	int64_t partitions; /* AMD */
 	int64_t secondary;  /* the MI250 die that reports nothing */
 	int64_t leftover;   /* megabytes of memory that no process has */
+	int64_t limit;      /* watts at which it says that it is throttled */
+	int64_t latency;    /* milliseconds that each reading takes */
 	int64_t mig[MAX_MIG]; /* each instance's slices */
 
 	/* The counter showed counter_base when the truth was counter_truth. */
@@ -59,6 +61,10 @@ int64_t true_microjoules(const struct gpu *gpu, int64_t at_ns);
 int64_t true_milliwatts(const struct gpu *gpu);
 int64_t shown_microjoules(const struct gpu *gpu);
 int64_t shown_milliwatts(const struct gpu *gpu);
+
+#define IDLE_MILLIWATTS 4000
+int busy_percent(const struct gpu *gpu);
+int core_megahertz(const struct gpu *gpu);
 
 #define GPU_BYTES (INT64_C(40) << 30)
 int64_t used_bytes(const struct gpu *gpu, int part);

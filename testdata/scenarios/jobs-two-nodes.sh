@@ -1,13 +1,5 @@
 # A job's figure is the sum over its nodes, each with its own sidecar.
-second_node
-for minor in 1 0; do gpusim add nvidia$minor; done
-for minor in 128 129; do on n2 gpusim add renderD$minor; done
-cat >/etc/slurm/gres.conf <<END
-NodeName=n1 Name=gpu File=/dev/nvidia[0-1]
-NodeName=n2 Name=gpu File=/dev/dri/renderD[128-129]
-END
-node n1 gpu:2
-node n2 gpu:2
+two_nodes
 start_sidecar n1
 start_sidecar n2
 cluster_up

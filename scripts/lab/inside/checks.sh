@@ -43,6 +43,13 @@ equal() { [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"; }
 # gives EXPECTED COMMAND...
 gives() { equal "$("${@:2}")" "$1"; }
 
+# complains TEXT COMMAND... expects it to fail with one line that holds the text.
+complains() {
+	local said
+	if said=$("${@:2}" 2>&1); then fail "succeeded, but should not have: ${*:2}"; fi
+	[[ $said == *"$1"* && $said != *$'\n'* ]] || fail "said '$said', expected one line with '$1'"
+}
+
 calc() { awk "BEGIN { OFMT = \"%.3f\"; print ($*) }"; }
 
 # near ACTUAL EXPECTED PERCENT [SLACK]

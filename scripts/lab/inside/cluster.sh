@@ -104,6 +104,17 @@ second_node() {
 	n2_cgroups=("${cgroups[@]}")
 }
 
+# n1 has two of NVIDIA's GPUs, and n2 two of AMD's.
+two_nodes() {
+	local minor
+	second_node
+	for minor in 1 0; do gpusim add nvidia$minor; done
+	for minor in 128 129; do on n2 gpusim add renderD$minor; done
+	printf '%s\n' 'NodeName=n1 Name=gpu File=/dev/nvidia[0-1]' 'NodeName=n2 Name=gpu File=/dev/dri/renderD[128-129]' >/etc/slurm/gres.conf
+	node n1 gpu:2
+	node n2 gpu:2
+}
+
 # on NODE COMMAND...
 on() {
 	if [[ $1 == n1 ]]; then "${@:2}"; else (
@@ -134,6 +145,8 @@ END
 	slurmdbd
 	eventually listening 6819
 }
+
+sql() { mariadb --no-defaults --socket=/run/mysql/socket --skip-column-names slurm_acct_db -e "$1"; }
 
 listening() { [[ $(ss -Hltn "sport = $1") ]]; }
 

@@ -2,11 +2,12 @@
 # Runs a node's sidecar: n1's, unless another is named.
 
 declare -A sidecar
+sidecar_wrapper=()
 
 launch_sidecar() {
 	local name=${1:-n1}
 	# shellcheck disable=SC2016,SC2154
-	sidecar[$name]=$(on "$name" env LD_LIBRARY_PATH="$doubles" sh -c 'stepwatt daemon >>"$0" 2>&1 & echo $!' "/var/log/stepwatt-$name.log")
+	sidecar[$name]=$(on "$name" env LD_LIBRARY_PATH="$doubles" "${sidecar_wrapper[@]}" sh -c 'stepwatt daemon >>"$0" 2>&1 & echo $!' "/var/log/stepwatt-$name.log")
 }
 
 start_sidecar() {
@@ -37,11 +38,14 @@ record() {
 # governor FILTER does the same for the governor.
 governor() { stepwatt governor --json | jq -er "$@"; }
 
-# govern LINE... sets the [governor] section, in a running sidecar too.
-govern() {
+# govern LINE... sets the [governor] section.
+govern() { configure '[governor]' "$@"; }
+
+# configure LINE... sets the whole configuration, in n1's running sidecar too.
+configure() {
 	local reloads
-	printf '%s\n' '[governor]' "$@" >/etc/stepwatt/stepwatt.toml
-	[[ ${sidecar[n1]:-} ]] || return 0
+	printf '%s\n' "$@" >/etc/stepwatt/stepwatt.toml
+	[[ -e /proc/${sidecar[n1]:-none} ]] || return 0
 	reloads=$(grep -c reloaded /var/log/stepwatt-n1.log) || true
 	kill -HUP "${sidecar[n1]}"
 	eventually gives $((reloads + 1)) grep -c reloaded /var/log/stepwatt-n1.log

@@ -2,8 +2,6 @@
 // be added, but never renamed or removed. A null is a figure that is not known.
 package api
 
-import "time"
-
 // Socket is where the sidecar serves HTTP to everyone on the node.
 const Socket = "/run/stepwatt/status.sock"
 
@@ -18,8 +16,10 @@ type Status struct {
 	Libraries     []Library `json:"libraries"`
 	GPUs          []GPU     `json:"gpus"`
 	Steps         []Usage   `json:"steps"`
+	Jobs          []Usage   `json:"jobs"`
 	OtherSteps    int       `json:"other_steps"` // running, but not the caller's to see
 	Store         Store     `json:"store"`
+	Archive       *Archive  `json:"archive,omitempty"`
 	// Faults are what makes the node unfit for GPU jobs.
 	Faults []string `json:"faults"`
 }
@@ -46,37 +46,13 @@ type GPU struct {
 	Joules            float64  `json:"joules"`
 	JobJoules         float64  `json:"job_joules"`
 	UnallocatedJoules float64  `json:"unallocated_joules"`
-}
-
-// Usage is what a step or a job has used on this node. GET /v1/jobs/{id} answers with a list of them.
-type Usage struct {
-	Node          string        `json:"node"`
-	Job           uint32        `json:"job"`
-	Step          string        `json:"step,omitempty"` // none for the job itself
-	Restarts      int           `json:"restarts"`
-	UID           *uint32       `json:"uid"`
-	Partition     string        `json:"partition,omitempty"`
-	Account       string        `json:"account,omitempty"`
-	Start         time.Time     `json:"start"`
-	End           time.Time     `json:"end,omitzero"`
-	Watts         *float64      `json:"watts,omitempty"` // while it runs
-	Joules        *float64      `json:"joules"`
-	Sensors       []SensorUsage `json:"sensors"`
-	UnmeteredGPUs int           `json:"unmetered_gpus"`
-	Partial       bool          `json:"partial"`
-	Interrupted   bool          `json:"interrupted"`
-	Gate          *Decision     `json:"gate,omitempty"`
-}
-
-// SensorUsage is one sensor's part in a Usage.
-type SensorUsage struct {
-	ID         string   `json:"id"`
-	Indexes    []int    `json:"indexes"` // GRES indexes
-	Scope      string   `json:"scope"`
-	Method     string   `json:"method"`
-	Joules     *float64 `json:"joules"`
-	GapSeconds float64  `json:"gap_seconds"`
-	Doubtful   bool     `json:"doubtful"`
+	CarriedJoules     float64  `json:"carried_joules"` // of Joules: what resumed jobs had used before the state was lost
+	Allocated         bool     `json:"allocated"`
+	PowerLimitWatts   *float64 `json:"power_limit_watts"`
+	BusyPercent       *float64 `json:"busy_percent"` // the mean of its parts'
+	MemoryBytes       *int64   `json:"memory_bytes"`
+	UsedMemoryBytes   *int64   `json:"used_memory_bytes"`
+	Throttles         []string `json:"throttles,omitempty"`
 }
 
 // Store is the state of the state file.
@@ -88,6 +64,13 @@ type Store struct {
 	Dropped  int    `json:"records_dropped"` // given up while the disk could not be written
 	Problem  string `json:"problem,omitempty"`
 	SetAside string `json:"set_aside,omitempty"` // where a file that could not be read was kept
+}
+
+// Archive is how the copying of records to the shared directory is going.
+type Archive struct {
+	Dir     string `json:"dir"`
+	Backlog uint64 `json:"records_waiting"`
+	Problem string `json:"problem,omitempty"`
 }
 
 // Error is the body of any answer but 200.

@@ -11,7 +11,8 @@ type Governor struct {
 	Available    Available         `json:"available"`
 	Reservations []Entry           `json:"reservations"`
 	Queue        []Entry           `json:"queue"`
-	Recent       []Entry           `json:"recent"` // decisions, oldest first
+	Recent       []Entry           `json:"recent"`  // decisions, oldest first
+	Decided      []Tally           `json:"decided"` // since the sidecar started
 	// How many of other users' are left out.
 	OtherReservations int `json:"other_reservations"`
 	OtherWaiters      int `json:"other_waiters"`
@@ -67,4 +68,11 @@ type Decision struct {
 type Trial struct {
 	GPU string `json:"gpu,omitempty"` // none on a node without GPUs
 	Decision
+}
+
+// Tally counts the decisions of one kind.
+type Tally struct {
+	Mode    string `json:"mode"`
+	Verdict string `json:"verdict"`
+	Count   uint64 `json:"count"`
 }

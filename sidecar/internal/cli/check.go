@@ -7,10 +7,12 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/render"
 )
 
 // cannotTell is a failure that is no reason to drain the node.
-type cannotTell struct{ error }
+func cannotTell(cause error) error { return exitWith{2, cause} }
 
 func checkCommand() *cobra.Command {
 	command := &cobra.Command{
@@ -19,24 +21,24 @@ func checkCommand() *cobra.Command {
 			"The exit status is 0 if they are, 1 if one is broken, and 2 if that cannot be told.",
 		Args: func(command *cobra.Command, args []string) error {
 			if err := cobra.NoArgs(command, args); err != nil {
-				return cannotTell{err}
+				return cannotTell(err)
 			}
 			return nil
 		},
 	}
-	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return cannotTell{err} })
+	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return cannotTell(err) })
 	sidecar := newClient(command)
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		status, _, err := sidecar.status(http.MethodGet, "/v1/status")
 		switch {
 		case err != nil:
-			return cannotTell{err}
+			return cannotTell(err)
 		case len(status.Faults) > 0:
 			return errors.New(strings.Join(status.Faults, "; "))
 		}
 		for _, g := range status.GPUs {
 			if g.Health == "stale" || g.Health == "paused" {
-				return cannotTell{fmt.Errorf("%s is %s; see `stepwatt status`", gpuLabel(g), g.Health)}
+				return cannotTell(fmt.Errorf("%s is %s; see `stepwatt status`", render.GPULabel(g), g.Health))
 			}
 		}
 		fmt.Fprintf(command.OutOrStdout(), "ok: %d GPUs\n", len(status.GPUs))

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -16,30 +14,52 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/config"
 	"github.com/stepwatt/stepwatt/sidecar/internal/daemon"
 	"github.com/stepwatt/stepwatt/sidecar/internal/store"
+	"github.com/stepwatt/stepwatt/sidecar/internal/term"
 )
 
-// Run runs a command line, and returns its exit status.
-func Run(args []string, stdout, stderr io.Writer) int {
+// Root is the command, with all of its subcommands.
+func Root() *cobra.Command {
 	root := &cobra.Command{
 		Use: "stepwatt", Short: "GPU energy accounting and step admission for Slurm", Version: api.Version,
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(daemonCommand(), statusCommand(), governorCommand(), checkCommand(), pauseCommand(), resumeCommand(), checkStateCommand())
+	root.AddCommand(
+		showCommand(), diffCommand(), reportCommand(), topCommand(), runCommand(),
+		daemonCommand(), statusCommand(), governorCommand(), checkCommand(), pauseCommand(), resumeCommand(), checkStateCommand(),
+	)
+	return root
+}
+
+// exitWith asks for an exit status of its own. Its cause may be nil.
+type exitWith struct {
+	status int
+	cause  error
+}
+
+func (e exitWith) Error() string { return fmt.Sprint(e.cause) }
+
+// Run runs a command line, and returns its exit status.
+func Run(args []string, stdout, stderr io.Writer) int {
+	root := Root()
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	if err := root.Execute(); err != nil {
+	err := root.Execute()
+	if err == nil {
+		return 0
+	}
+	exit, own := errors.AsType[exitWith](err)
+	if !own {
+		exit = exitWith{1, err}
+	}
+	if exit.cause != nil {
 		lines := strings.Split(strings.TrimSpace(err.Error()), "\n")
 		for i, line := range lines {
-			lines[i] = printable(strings.ReplaceAll(line, "\t", "  "))
+			lines[i] = term.Printable(strings.ReplaceAll(line, "\t", "  "))
 		}
 		fmt.Fprintln(stderr, "stepwatt:", strings.Join(lines, "\n"))
-		if _, ok := errors.AsType[cannotTell](err); ok {
-			return 2
-		}
-		return 1
 	}
-	return 0
+	return exit.status
 }
 
 func daemonCommand() *cobra.Command {
@@ -95,17 +115,4 @@ func resumeCommand() *cobra.Command {
 		return err
 	}
 	return command
-}
-
-// printable spells out whatever a terminal would act on.
-func printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if unicode.IsGraphic(r) {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		}
-	}
-	return out.String()
 }

@@ -19,12 +19,12 @@ import (
 
 type fixedNode struct{ status api.Status }
 
-func (n fixedNode) Status(uint32) api.Status                      { return n.status }
-func (fixedNode) Records(uint32, uint32) ([]api.Usage, error)     { return nil, nil }
-func (fixedNode) Governor(uint32) (api.Governor, <-chan struct{}) { return api.Governor{}, nil }
-func (fixedNode) Try(uint32, string) ([]api.Trial, error)         { return nil, nil }
-func (fixedNode) Pause() error                                    { return errors.ErrUnsupported }
-func (fixedNode) Resume()                                         {}
+func (n fixedNode) Status(api.Viewer) api.Status                             { return n.status }
+func (fixedNode) Records(api.Viewer, api.JobName, bool) ([]api.Usage, error) { return nil, nil }
+func (fixedNode) Governor(api.Viewer) (api.Governor, <-chan struct{})        { return api.Governor{}, nil }
+func (fixedNode) Try(uint32, string) ([]api.Trial, error)                    { return nil, nil }
+func (fixedNode) Pause() error                                               { return errors.ErrUnsupported }
+func (fixedNode) Resume()                                                    {}
 
 func serve(t *testing.T, status api.Status) (socket string) {
 	t.Helper()
@@ -33,7 +33,9 @@ func serve(t *testing.T, status api.Status) (socket string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	go func() { _ = server.ServeStatus(t.Context(), listener, fixedNode{status}, zap.NewNop()) }()
+	go func() {
+		_ = server.ServeStatus(t.Context(), listener, fixedNode{status}, func() int { return -1 }, zap.NewNop())
+	}()
 	return socket
 }
 
@@ -64,7 +66,7 @@ GPU       NAME          WATTS    JOULES    SCOPE  METHOD   HEALTH
 /dev/c    x\x1b[2J\ty   unknown  0         gpu    none     lost
 
 STEP     USER  GPUS  ELAPSED  WATTS    JOULES  METHOD           NOTES
-7.batch  root  1,3   1h0m0s   unknown  52      estimated share  gap of 4s, 2 GPUs have no sensor
+7.batch  root  1,3   1h0m0s   unknown  52      estimated share  gap of 4.0 s, 2 GPUs have no sensor
 Steps of other users: 2
 
 warning: /dev/c: gone\nwarning: fake

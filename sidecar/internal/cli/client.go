@@ -20,6 +20,8 @@ import (
 // answerLimits allow for the vendor libraries, which a pause or a resume waits for.
 var answerLimits = map[string]time.Duration{http.MethodGet: 5 * time.Second, http.MethodPost: 15 * time.Second}
 
+var errNoSidecar = errors.New("no sidecar is listening")
+
 // client talks to the status socket.
 type client struct{ socket string }
 
@@ -38,7 +40,7 @@ func ask[T any](c *client, method, route string) (answer T, body []byte, err err
 	code, body, err := c.do(method, route)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
-		return answer, nil, fmt.Errorf("no sidecar is listening on %s: start `stepwatt daemon` on this node", c.socket)
+		return answer, nil, fmt.Errorf("%w on %s: start `stepwatt daemon` on this node", errNoSidecar, c.socket)
 	case errors.Is(err, context.DeadlineExceeded):
 		return answer, nil, fmt.Errorf("the sidecar on %s has not answered in %s: restart it", c.socket, answerLimits[method])
 	case err != nil:

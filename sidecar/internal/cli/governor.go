@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/term"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 )
 
@@ -67,7 +68,7 @@ func printGovernor(out io.Writer, g api.Governor) {
 	}
 	count := func(n int64) string { return strconv.FormatInt(n, 10) }
 	a := g.Available
-	fmt.Fprintf(out, "Mode:      %s\nPressure:  %s\nAvailable: memory %s, threads %s, I/O slots %s, watts %s\n\n", printable(mode), printable(pressure),
+	fmt.Fprintf(out, "Mode:      %s\nPressure:  %s\nAvailable: memory %s, threads %s, I/O slots %s, watts %s\n\n", term.Printable(mode), term.Printable(pressure),
 		amount(a.Memory, units.Size, "unknown"), amount(a.Threads, count, "any"), amount(a.IO, count, "any"), amount(a.Watts, count, "any"))
 
 	gpus := [][]string{{"GPU", "MEMORY", "SLOTS"}}
@@ -89,7 +90,7 @@ func printEntries(out io.Writer, title string, entries []api.Entry, others int, 
 	fmt.Fprintf(out, "\n%s:\n", title)
 	rows := [][]string{append([]string{"TIME", "STEP", "USER"}, headings...)}
 	for _, e := range entries {
-		rows = append(rows, append([]string{e.Time.Local().Format(time.TimeOnly), e.Step, userName(&e.UID)}, cells(e)...))
+		rows = append(rows, append([]string{e.Time.Local().Format(time.TimeOnly), e.Step, term.UserName(&e.UID)}, cells(e)...))
 	}
 	printTable(out, rows, "none")
 }

@@ -7,6 +7,10 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu/amd"
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu/nvidia"
+	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 	"github.com/stepwatt/stepwatt/sidecar/wire"
 )
@@ -23,15 +27,23 @@ type Config struct {
 	KeepMegabytes         int
 	LogLevel              zapcore.Level
 	Governor              Governor
+	Variables             []string
+	SummaryByDefault      bool
+	Factors               units.Factors
+	Cutover               time.Time
 	AtStart
 }
 
 // AtStart holds the settings that a reload cannot change.
 type AtStart struct {
-	Workers     int
-	NVIDIA, AMD Vendor
-	StateDir    string
-	LogFormat   string
+	Workers                 int
+	NVIDIA, AMD             Vendor
+	StateDir                string
+	LogFormat               string
+	AdminGroup              string
+	ArchiveDir, ArchiveUser string
+	MetricsAddress          string
+	MetricsShowJobs         bool
 }
 
 // Governor is the [governor] section.
@@ -71,11 +83,31 @@ func Default() Config {
 			Mode: "observe", Partitions: map[string]string{}, Policy: governor.DefaultPolicy(),
 			SystemProcesses: []string{"nvidia-cuda-mps-server", "nvidia-persistenced", "nv-hostengine", "dcgm-exporter", "Xorg"},
 		},
+		Variables: []string{
+			"CUDA_*", "NCCL_*", "HIP_*", "HSA_*", "RCCL_*", "ROCR_*", "OMP_*", "MKL_*", "PYTORCH_*", "TORCH_*", "TF_*", "XLA_*", "JAX_*",
+			"CONDA_DEFAULT_ENV", "VIRTUAL_ENV", "LOADEDMODULES",
+		},
 		AtStart: AtStart{
 			Workers: 4, NVIDIA: Vendor{Enabled: true}, AMD: Vendor{Enabled: true},
-			StateDir: "/var/lib/stepwatt", LogFormat: "text",
+			StateDir: "/var/lib/stepwatt", LogFormat: "text", ArchiveUser: "stepwatt",
 		},
 	}
+}
+
+// Sampler is the sampler's share.
+func (c *Config) Sampler() sampler.Settings {
+	return sampler.Settings{Workers: c.Workers, CounterBurst: c.CounterBurst, CounterRefill: time.Duration(float64(time.Second) / c.CounterReadsPerSecond)}
+}
+
+// Backends are the vendors that are enabled. lastCrash is Go's report of how the last run crashed, if it did.
+func (c *Config) Backends(lastCrash string) (backends []gpu.Backend) {
+	if c.NVIDIA.Enabled {
+		backends = append(backends, nvidia.New(c.NVIDIA.Library, "/proc"))
+	}
+	if c.AMD.Enabled {
+		backends = append(backends, amd.New(c.AMD.Library, "/sys", lastCrash))
+	}
+	return backends
 }
 
 // keys says what each key sets, and what it accepts.
@@ -99,6 +131,20 @@ func (c *Config) keys() map[string]setter {
 		"governor.memory_pressure":    number(&g.MemoryPressure, 0, 100),
 		"governor.io_pressure":        number(&g.IOPressure, 0, 100),
 		"governor.swap_is_pressure":   boolean(&g.SwapIsPressure),
+
+		"records.variables":            patterns(&c.Variables),
+		"records.summary":              boolean(&c.SummaryByDefault),
+		"factors.pue":                  orUnset(&c.Factors.PUE, 1, 5),
+		"factors.carbon_grams_per_kwh": number(&c.Factors.GramsPerKWh, 0, 5000),
+		"factors.carbon_source":        words(&c.Factors.CarbonSource),
+		"factors.price_per_kwh":        number(&c.Factors.PricePerKWh, 0, 1e6),
+		"factors.currency":             words(&c.Factors.Currency),
+		"report.cutover":               date(&c.Cutover),
+		"access.group":                 words(&c.AdminGroup),
+		"archive.dir":                  path(&c.ArchiveDir, optional),
+		"archive.user":                 words(&c.ArchiveUser),
+		"metrics.listen":               address(&c.MetricsAddress),
+		"metrics.show_jobs":            boolean(&c.MetricsShowJobs),
 
 		"sampling.interval":                 duration(&c.SampleInterval, 50*time.Millisecond, time.Second),
 		"sampling.workers":                  count(&c.Workers, 64),

@@ -4,10 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/stepwatt/stepwatt/cgo/claim"
 	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
@@ -100,6 +104,73 @@ func names(target *[]string) setter {
 			return errors.New(`must be a list of names, such as ["Xorg"]`)
 		}
 		return nil
+	}
+}
+
+var variablePattern = regexp.MustCompile(`^[\w*]{1,100}$`)
+
+const maxPatterns = 80 // the plugin reads them into 8 KiB
+
+func patterns(target *[]string) setter {
+	return func(value any) error {
+		if names(target)(value) != nil || len(*target) > maxPatterns || slices.ContainsFunc(*target, func(p string) bool { return !variablePattern.MatchString(p) }) {
+			return fmt.Errorf(`must be a list of up to %d names or patterns, such as ["OMP_NUM_THREADS", "NCCL_*"]`, maxPatterns)
+		}
+		return nil
+	}
+}
+
+func words(target *string) setter {
+	return func(value any) error {
+		text, ok := value.(string)
+		if !ok || len(text) > 100 || strings.ContainsFunc(text, unicode.IsControl) {
+			return refuse(value, "a line of text, up to 100 bytes long")
+		}
+		*target = strings.TrimSpace(text)
+		return nil
+	}
+}
+
+func address(target *string) setter {
+	return func(value any) error {
+		text, ok := value.(string)
+		_, port, _ := net.SplitHostPort(text)
+		if number, err := strconv.ParseUint(port, 10, 16); !ok || (text != "" && (err != nil || number == 0)) {
+			return refuse(value, `an address and a port, such as "127.0.0.1:9820" or ":9820"`)
+		}
+		*target = text
+		return nil
+	}
+}
+
+// date takes TOML's own dates, and the same in quotes. One with no zone is local.
+func date(target *time.Time) setter {
+	return func(value any) error {
+		if t, ok := value.(time.Time); ok && strings.HasSuffix(t.Location().String(), "-local") {
+			value = t.Format("2006-01-02T15:04:05") // the library's zone is today's, whatever the season
+		} else if ok {
+			value = t.Format(time.RFC3339)
+		}
+		text, ok := value.(string)
+		for _, layout := range []string{"", time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04:05", time.DateTime, time.RFC3339} {
+			if t, err := time.ParseInLocation(layout, text, time.Local); ok && err == nil && (text == "" || t.Year() > 1970) {
+				if *target = t; text == "" {
+					*target = time.Time{}
+				}
+				return nil
+			}
+		}
+		return refuse(value, "a date such as 2026-01-31")
+	}
+}
+
+// orUnset is a number in a range, or 0 for none.
+func orUnset(target *float64, low, high float64) setter {
+	return func(value any) error {
+		if number(target, 0, 0)(value) == nil {
+			return nil
+		}
+		return number(target, low, high)(value)
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -16,15 +17,13 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/archive"
 	"github.com/stepwatt/stepwatt/sidecar/internal/config"
-	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
-	"github.com/stepwatt/stepwatt/sidecar/internal/gpu/amd"
-	"github.com/stepwatt/stepwatt/sidecar/internal/gpu/nvidia"
 	"github.com/stepwatt/stepwatt/sidecar/internal/host"
 	"github.com/stepwatt/stepwatt/sidecar/internal/node"
-	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
 	"github.com/stepwatt/stepwatt/sidecar/internal/server"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/internal/snapshot"
 	"github.com/stepwatt/stepwatt/sidecar/internal/store"
 	"github.com/stepwatt/stepwatt/sidecar/wire"
 )
@@ -36,6 +35,8 @@ type daemon struct {
 	log        *zap.Logger
 	store      *store.Store
 	node       *node.Node
+	archiver   *archive.Archiver // may be nil
+	admins     atomic.Int64      // a group, or -1
 }
 
 // Run serves until SIGTERM or SIGINT. An empty path means the default file.
@@ -59,6 +60,7 @@ func Run(configPath string) error {
 	}
 	d.store = store.OpenDamaged(cfg.StateDir, retention(cfg), d.log, stateDamage(lastCrash, cfg.StateDir))
 	defer d.store.Close()
+	d.publishVariables(cfg)
 	if d.node, err = d.newNode(cfg, lastCrash); err != nil {
 		return err
 	}
@@ -72,15 +74,14 @@ func (d *daemon) newNode(cfg config.Config, lastCrash string) (*node.Node, error
 	if err := errors.Join(processesErr, bootErr, hostErr); err != nil {
 		return nil, err
 	}
-	var backends []gpu.Backend
-	if cfg.NVIDIA.Enabled {
-		backends = append(backends, nvidia.New(cfg.NVIDIA.Library, "/proc"))
-	}
-	if cfg.AMD.Enabled {
-		backends = append(backends, amd.New(cfg.AMD.Library, "/sys", lastCrash))
+	archiveStatus := func() *api.Archive { return nil }
+	if cfg.ArchiveDir != "" {
+		d.archiver = archive.New(archive.Settings{Dir: cfg.ArchiveDir, User: cfg.ArchiveUser, Group: cfg.AdminGroup}, d.store, d.log)
+		archiveStatus = d.archiver.Status
 	}
 	return node.New(node.Options{
-		Settings: settings(cfg), Backends: backends, Store: d.store, Processes: processes, Host: readHost,
+		Archive: archiveStatus, Machine: snapshot.ThisMachine(),
+		Settings: settings(cfg), Backends: cfg.Backends(lastCrash), Store: d.store, Processes: processes, Host: readHost,
 		SlurmConf: os.Getenv("SLURM_CONF"), SlurmdStamp: wire.SlurmdStamp,
 		BootID: strings.TrimSpace(string(bootID)), Now: wire.Now, Log: d.log,
 	}), nil
@@ -92,7 +93,9 @@ func (d *daemon) serve(ctx context.Context, hangUps <-chan os.Signal) error {
 	if err := errors.Join(pluginsErr, statusErr); err != nil {
 		return err
 	}
-	d.log.Info("ready", zap.String("version", api.Version), zap.Int("gpus", len(d.node.Status(0).GPUs)))
+	d.log.Info("ready", zap.String("version", api.Version), zap.Int("gpus", len(d.node.Status(api.Root).GPUs)))
+
+	d.admins.Store(-1)
 
 	// The node stops after the plugins' last answers, so that its saved state includes them.
 	ctx, fail := context.WithCancel(ctx)
@@ -106,8 +109,9 @@ func (d *daemon) serve(ctx context.Context, hangUps <-chan os.Signal) error {
 	})
 	running.Go(func() {
 		defer fail()
-		statusErr = server.ServeStatus(ctx, status, d.node, d.log)
+		statusErr = server.ServeStatus(ctx, status, d.node, func() int { return int(d.admins.Load()) }, d.log)
 	})
+	d.startExtras(ctx)
 
 	for ctx.Err() == nil {
 		select {
@@ -132,9 +136,10 @@ func (d *daemon) reload() {
 	}
 	d.log.Info("reloaded the configuration")
 	if cfg.AtStart != d.atStart {
-		d.log.Warn("sampling.workers, [nvidia], [amd], state.dir and log.format change only with a restart")
+		d.log.Warn("sampling.workers, state.dir, log.format, [access], [archive], [metrics], [nvidia] and [amd] change only with a restart")
 	}
 	d.level.SetLevel(cfg.LogLevel)
+	d.publishVariables(cfg)
 	d.node.Configure(settings(cfg))
 	d.store.Configure(retention(cfg))
 }
@@ -142,10 +147,7 @@ func (d *daemon) reload() {
 func settings(cfg config.Config) node.Settings {
 	g := cfg.Governor
 	gate := node.GateSettings{Mode: g.Mode, Partitions: g.Partitions, Policy: g.Policy, SystemProcesses: g.SystemProcesses}
-	return node.Settings{SampleInterval: cfg.SampleInterval, Gate: gate, Sampler: sampler.Settings{
-		Workers: cfg.Workers, CounterBurst: cfg.CounterBurst,
-		CounterRefill: time.Duration(float64(time.Second) / cfg.CounterReadsPerSecond),
-	}}
+	return node.Settings{SampleInterval: cfg.SampleInterval, Gate: gate, Variables: cfg.Variables, SummaryByDefault: cfg.SummaryByDefault, Factors: cfg.Factors, Sampler: cfg.Sampler()}
 }
 
 func retention(cfg config.Config) store.Retention {

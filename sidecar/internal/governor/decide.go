@@ -84,7 +84,7 @@ func (g *Governor) pools(r *Request, j *job) []pool {
 	c, host := &r.Claim, &g.snapshot.Host
 	item, gpuItem := g.history.itemSizes(r)
 	var pools []pool
-	if c.Memory+c.ItemMemory > 0 && host.Memory > 0 {
+	if c.HostMemory() && host.Memory > 0 {
 		p := pool{resource{kind: "memory"}, nil, c.Memory, item, c.ItemMemory, host.Memory - g.policy.MemoryReserve, g.freeMemory(), max(0, j.measured.memory-j.reserved.memory), j.reserved.memory}
 		if r.JobMemory > 0 {
 			p.ever = min(p.ever, r.JobMemory)
@@ -154,7 +154,7 @@ func (g *Governor) ioAllowance(r *Request) int64 {
 func (g *Governor) ownLimit(r *Request, j *job) string {
 	low, _ := batchRange(r.Claim)
 	host := pool{fixed: r.Claim.Memory}
-	if r.JobMemory > 0 && r.Claim.Memory+r.Claim.ItemMemory > 0 && host.holds(r.JobMemory-j.reserved.memory, r.Claim.ItemMemory) < low {
+	if r.JobMemory > 0 && r.Claim.HostMemory() && host.holds(r.JobMemory-j.reserved.memory, r.Claim.ItemMemory) < low {
 		return fmt.Sprintf("the job's other steps have claimed %s of its %s of host memory", units.Size(j.reserved.memory), units.Size(r.JobMemory))
 	}
 	if r.Claim.IO > 0 && g.policy.IOSlots > 0 && j.charge.io >= g.ioAllowance(r) {

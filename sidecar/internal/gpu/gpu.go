@@ -36,6 +36,7 @@ type Info struct {
 	// Limit is the highest power limit that can be set, or 0 if unknown.
 	Limit units.Power
 	Parts []Part
+	Specs Specs
 }
 
 // Part is what Slurm can allocate: a whole GPU, a MIG instance, a die or a partition.
@@ -80,6 +81,8 @@ type Sensor interface {
 	Memory() []Memory
 	// Tenants takes a driver-wide lock too.
 	Tenants() []Tenant
+	Load() Load
+	Settings() Settings
 }
 
 // Backend finds one vendor's sensors. Its methods must not overlap.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
 	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
+	"github.com/stepwatt/stepwatt/sidecar/internal/snapshot"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 )
 
@@ -19,7 +20,9 @@ const Prompt = 750 * time.Millisecond
 type Figure struct {
 	Energy units.Energy `json:"energy"`
 	meter.Quality
-	Estimated bool `json:"estimated,omitempty"` // a share of a sensor that others held too
+	Estimated  bool         `json:"estimated,omitempty"`   // a share of a sensor that others held too
+	ByActivity bool         `json:"by_activity,omitempty"` // it was at some time split by measured activity
+	Whole      units.Energy `json:"whole,omitempty"`       // what the sensor used meanwhile
 }
 
 // Holding is one GRES index: a part of a sensor.
@@ -48,19 +51,26 @@ type Tab struct {
 	Through time.Duration `json:"through"`
 	// Suspended is set while the holder waits at the gate, which no restart outlasts.
 	Suspended bool `json:"-"`
+	Evidence
+
+	mark *meter.Mark // the latest
 }
 
 // Suspend stops or resumes charging the tab, whose sensor must be booked up to now.
 func (t *Tab) Suspend(suspended bool, now time.Duration) {
 	t.Suspended, t.Since, t.Through = suspended, now, now
+	if t.Figure.Energy == 0 {
+		t.Opened, t.Track = nil, snapshot.Track{}
+	}
 }
 
 // Holder is what jobs and steps have in common.
 type Holder struct {
-	Began     time.Duration   `json:"began"`
-	ReadAt    time.Duration   `json:"read_at"`
-	Tabs      map[string]*Tab `json:"tabs"` // by sensor
-	Unmetered int             `json:"unmetered,omitempty"`
+	Began     time.Duration     `json:"began"`
+	ReadAt    time.Duration     `json:"read_at"`
+	Tabs      map[string]*Tab   `json:"tabs"` // by sensor
+	Unmetered int               `json:"unmetered,omitempty"`
+	Snapshot  snapshot.Snapshot `json:"snapshot,omitzero"`
 }
 
 func newHolder(began time.Duration) Holder {
@@ -112,7 +122,7 @@ func (h *Holder) add(holdings Holdings, now time.Duration) {
 func (h *Holder) read(now time.Duration) {
 	h.ReadAt = now
 	for _, tab := range h.Tabs {
-		tab.Read = tab.At(now)
+		tab.Read, tab.Closed = tab.At(now), tab.mark
 	}
 }
 

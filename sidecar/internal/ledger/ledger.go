@@ -10,6 +10,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/internal/snapshot"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 )
 
@@ -174,6 +175,7 @@ func (s *Step) Launch(now time.Duration) {
 	s.Launched, s.Began, s.ReadAt = true, now, now
 	for _, tab := range s.Tabs {
 		tab.Since, tab.Figure, tab.Read = now, Figure{}, Figure{}
+		tab.Opened, tab.Track = tab.mark, snapshot.Track{}
 	}
 }
 

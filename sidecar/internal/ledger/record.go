@@ -4,7 +4,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/internal/snapshot"
 )
 
 // Record is what a finished step or job used on this node.
@@ -18,8 +20,18 @@ type Record struct {
 	Unmetered int  `json:"unmetered,omitempty"`
 	Partial   bool `json:"partial,omitempty"`
 	// Interrupted means that the end was not seen: the record stops at the last time that the step was.
-	Interrupted bool  `json:"interrupted,omitempty"`
-	Gate        *Gate `json:"gate,omitempty"`
+	Interrupted bool              `json:"interrupted,omitempty"`
+	Gate        *Gate             `json:"gate,omitempty"`
+	Share       int               `json:"share,omitempty"` // the job's shards, or percent of MPS
+	Snapshot    snapshot.Snapshot `json:"snapshot,omitzero"`
+}
+
+// Is reports whether the record is of the job with this name.
+func (r Record) Is(name api.JobName) bool {
+	if name.ArrayTask != "" {
+		return r.Snapshot.Step.ArrayTask == name.ArrayTask
+	}
+	return r.ID == name.ID
 }
 
 // Use is one sensor's line in a record.
@@ -27,6 +39,7 @@ type Use struct {
 	Sensor string    `json:"sensor"`
 	Parts  []Holding `json:"parts"`
 	Figure
+	Evidence
 }
 
 // Close ends a step at Slurm's last read, and with the last step, its job.
@@ -66,8 +79,19 @@ func (l *Ledger) close(s *Step, now time.Duration, interrupted bool) []Record {
 
 // Running is the record that the step would have if it ended now.
 func (l *Ledger) Running(s *Step, now time.Duration) Record {
-	record := l.stepRecord(s, false)
-	record.End, record.Sensors = l.Booted.Add(now), s.Billed().uses(func(tab *Tab) Figure { return tab.At(now) })
+	return l.upTo(now, l.stepRecord(s, false), s.Billed())
+}
+
+// RunningJob is the same for a job.
+func (l *Ledger) RunningJob(job *Job, now time.Duration) Record {
+	return l.upTo(now, l.record(job, &job.Holder, false), &job.Holder)
+}
+
+func (l *Ledger) upTo(now time.Duration, record Record, h *Holder) Record {
+	record.End, record.Sensors = l.Booted.Add(now), h.uses(func(tab *Tab) Figure { return tab.At(now) })
+	for i, use := range record.Sensors {
+		record.Sensors[i].Closed = h.Tabs[use.Sensor].mark
+	}
 	return record
 }
 
@@ -84,7 +108,7 @@ func (l *Ledger) record(job *Job, h *Holder, interrupted bool) Record {
 	return Record{
 		JobInfo: job.JobInfo, Start: l.Booted.Add(h.Began), End: l.Booted.Add(h.ReadAt),
 		Sensors:   h.uses(func(tab *Tab) Figure { return tab.Read }),
-		Unmetered: h.Unmetered, Partial: job.Partial, Interrupted: interrupted,
+		Unmetered: h.Unmetered, Partial: job.Partial, Interrupted: interrupted, Share: job.Share, Snapshot: h.Snapshot,
 	}
 }
 
@@ -92,7 +116,9 @@ func (h *Holder) uses(figureOf func(*Tab) Figure) []Use {
 	var uses []Use
 	for _, sensor := range h.Sensors() {
 		if tab := h.Tabs[sensor]; len(tab.Parts) > 0 || figureOf(tab).Energy > 0 {
-			uses = append(uses, Use{sensor, slices.Clone(tab.Parts), figureOf(tab)})
+			evidence := tab.Evidence
+			evidence.Track = tab.Track.Clone()
+			uses = append(uses, Use{sensor, slices.Clone(tab.Parts), figureOf(tab), evidence})
 		}
 	}
 	return uses

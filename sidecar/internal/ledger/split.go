@@ -27,8 +27,10 @@ func (l *Ledger) Book(sensor string, usage meter.Usage) {
 	since := min(usage.From+Prompt, usage.To-1)
 	for _, s := range l.split(sensor, usage.Energy, since, l.absentees(sensor, since, usage.To)) {
 		s.tab.Figure.Energy += s.amount
+		s.tab.Figure.Whole += usage.Energy
 		s.tab.Figure.Add(usage.Quality)
 		s.tab.Figure.Estimated = s.tab.Figure.Estimated || s.estimated
+		s.tab.Figure.ByActivity = s.tab.Figure.ByActivity || s.byActivity
 		s.tab.Through = max(s.tab.Through, usage.To)
 		if s.ofJob {
 			account.Unallocated -= s.amount
@@ -89,9 +91,10 @@ func (l *Ledger) Portion(h *Holder, sensor string) int64 {
 }
 
 type slice struct {
-	tab              *Tab
-	amount           units.Energy
-	ofJob, estimated bool
+	holder                       *Holder
+	tab                          *Tab
+	amount                       units.Energy
+	ofJob, estimated, byActivity bool
 }
 
 // split divides an amount among those who have held the sensor since the given time. With no absentees,
@@ -101,6 +104,7 @@ func (l *Ledger) split(sensor string, amount units.Energy, since time.Duration, 
 	present := len(jobs)
 	jobs = append(jobs, absentees...)
 	weights := activityWeights(jobs, l.account(sensor).activity)
+	byActivity := weights != nil && len(jobs) > 1
 	if weights == nil {
 		weights = shareWeights(jobs, sensor)
 	}
@@ -111,7 +115,10 @@ func (l *Ledger) split(sensor string, amount units.Energy, since time.Duration, 
 
 	var result []slice
 	for i, job := range jobs[:present] {
-		own := slice{tab: job.Tabs[sensor], amount: units.Scale(amount, weights[i], remaining), ofJob: true, estimated: len(jobs) > 1}
+		own := slice{
+			holder: &job.Holder, tab: job.Tabs[sensor], amount: units.Scale(amount, weights[i], remaining),
+			ofJob: true, estimated: len(jobs) > 1, byActivity: byActivity,
+		}
 		amount, remaining = amount-own.amount, remaining-weights[i]
 		result = append(append(result, own), splitAmongSteps(job, sensor, own, since)...)
 	}
@@ -176,7 +183,7 @@ func splitAmongSteps(job *Job, sensor string, ofJob slice, since time.Duration) 
 		if !tab.heldBy(since) {
 			continue
 		}
-		s := slice{tab: tab, amount: ofJob.amount, estimated: ofJob.estimated}
+		s := slice{holder: &step.Holder, tab: tab, amount: ofJob.amount, estimated: ofJob.estimated, byActivity: ofJob.byActivity}
 		if size := tab.Size(); step.ID.Numbered() && size < total {
 			s.amount, s.estimated = units.Scale(s.amount, size, total), true
 		}

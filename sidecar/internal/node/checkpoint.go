@@ -28,7 +28,8 @@ type checkpointEntry struct {
 // standing is a holder's figure at the mark.
 type standing struct {
 	ledger.Figure
-	Owns bool `json:"owns,omitempty"` // it has the whole sensor
+	Owns   bool        `json:"owns,omitempty"` // it has the whole sensor
+	Opened *meter.Mark `json:"opened,omitempty"`
 }
 
 // after adds what the sensor has used since the mark. Nothing says how much of a shared sensor's was
@@ -38,7 +39,7 @@ func (s standing) after(missed meter.Usage, restored bool, tab *ledger.Tab) ledg
 	case restored && tab != nil:
 		s.Quality = tab.Figure.Quality
 	case s.Owns:
-		s.Energy += missed.Energy
+		s.Energy, s.Whole = s.Energy+missed.Energy, s.Whole+missed.Energy
 		s.Add(missed.Quality)
 	default:
 		s.Gap += missed.To - missed.From
@@ -46,7 +47,14 @@ func (s standing) after(missed meter.Usage, restored bool, tab *ledger.Tab) ledg
 	return s.Figure
 }
 
-func (n *Node) checkpoint(step *ledger.Step, r *registration) json.RawMessage {
+// reopen gives a tab back the start of its evidence.
+func (s standing) reopen(tab *ledger.Tab) {
+	if tab != nil && s.Opened != nil && (tab.Opened == nil || s.Opened.At < tab.Opened.At) {
+		tab.Opened = s.Opened
+	}
+}
+
+func (n *Node) checkpoint(step *ledger.Step, r *registration, reports []sampler.Report) json.RawMessage {
 	c := checkpoint{Sensors: map[string]checkpointEntry{}, Passage: step.Passage}
 	if step.Launched {
 		c.Launched = &step.Began
@@ -57,9 +65,9 @@ func (n *Node) checkpoint(step *ledger.Step, r *registration) json.RawMessage {
 		}
 		// An extern step is not told whether its job has shards.
 		unsure := r.conf.Shares() && step.ID == slurm.Extern && len(step.Job().Steps) == 1
-		return standing{h.Tabs[sensor].Figure, step.Job().Owns(h, sensor) && !unsure}
+		return standing{h.Tabs[sensor].Figure, step.Job().Owns(h, sensor) && !unsure, h.Tabs[sensor].Opened}
 	}
-	for _, report := range n.sampler.Reports() {
+	for _, report := range reports {
 		if job := &step.Job().Holder; job.Tabs[report.ID] != nil {
 			c.Sensors[report.ID] = checkpointEntry{report.Mark, standingOf(&step.Holder, report.ID), standingOf(job, report.ID)}
 		}
@@ -90,6 +98,8 @@ func (n *Node) resume(step *ledger.Step, r *registration) {
 			step.Exempt(report.ID, entry.Mark.At)
 			r.restoredStep, r.restoredJob = false, false
 		}
+		entry.Step.reopen(step.Tabs[report.ID])
+		entry.Job.reopen(step.Job().Tabs[report.ID])
 		n.ledger.Raise(step, report.ID,
 			entry.Step.after(missed, r.restoredStep, step.Tabs[report.ID]), entry.Job.after(missed, r.restoredJob, step.Job().Tabs[report.ID]))
 	}

@@ -13,10 +13,12 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/stepwatt/stepwatt/cgo/claim"
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
 	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
 	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/internal/snapshot"
 	"github.com/stepwatt/stepwatt/sidecar/wire"
 )
 
@@ -24,9 +26,11 @@ var errBlind = errors.New("cannot tell which GPUs a step holds: add the plugin t
 
 // registration is what a step's plugin has told us. Its claim is made anew when the GPUs change.
 type registration struct {
-	id   slurm.StepID
-	step *wire.Step
-	conf *slurm.NodeConf
+	id    slurm.StepID
+	step  *wire.Step
+	conf  *slurm.NodeConf
+	asked claim.Option
+	ran   snapshot.Step
 	// pending has the checkpoint's entries for sensors that have not been found yet.
 	pending map[string]checkpointEntry
 	// restoredStep and restoredJob came from the store, whose figures the meters carry on themselves.
@@ -45,7 +49,15 @@ func (n *Node) register(step *wire.Step) (*registration, error) {
 	if step.Spank == nil && !conf.Constrained && conf.HasGPUs() {
 		return nil, errBlind
 	}
-	return &registration{id: id, step: step, conf: conf}, nil
+	r := &registration{id: id, step: step, conf: conf}
+	if step.Spank != nil {
+		n.mu.Lock()
+		allowed := n.Variables
+		n.mu.Unlock()
+		r.asked, _ = claim.ParseOption(step.Spank.Option) // a mistake in it is the gate's to tell
+		r.ran = snapshot.StepOf(step.Spank, !id.Step.Numbered(), allowed)
+	}
+	return r, nil
 }
 
 func (r *registration) jobInfo() ledger.JobInfo {
@@ -127,6 +139,8 @@ func (n *Node) apply(step *ledger.Step, r *registration, claim ledger.Claim) {
 	}
 	step.Hold(claim, n.Now())
 	n.resume(step, r)
+	n.takeSnapshot(step, r, claim)
+	n.witness(step)
 	n.saving.changed = true
 }
 

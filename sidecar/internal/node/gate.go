@@ -53,6 +53,7 @@ type gatekeeper struct {
 	history  governor.History
 	waiters  map[*ledger.Step]*waiter
 	recent   []api.Entry
+	decided  []api.Tally
 
 	snapshot               governor.Snapshot
 	resident               map[slurm.Stepd]int64
@@ -69,6 +70,11 @@ func (n *Node) startGovernor(history governor.History) {
 		history = governor.History{}
 	}
 	n.gatekeeper = gatekeeper{governor: governor.New(n.Gate.Policy, history), history: history, waiters: map[*ledger.Step]*waiter{}}
+	for _, mode := range []string{Observe, Enforce} {
+		for _, verdict := range []governor.Verdict{governor.Start, governor.ReduceBatch, governor.Wait, governor.Reject} {
+			n.decided = append(n.decided, api.Tally{Mode: mode, Verdict: string(verdict)})
+		}
+	}
 }
 
 // warnOfImpossiblePolicy looks for reserves that leave nothing to grant.
@@ -158,6 +164,11 @@ func (n *Node) note(step *ledger.Step, outcome governor.Outcome) {
 	n.saving.changed = true
 	entry := n.entry(step, n.Now())
 	n.recent = append(n.recent[max(0, len(n.recent)+1-decisionsKept):], entry)
+	for i, tally := range n.decided {
+		if tally.Mode == entry.Mode && tally.Verdict == entry.Verdict {
+			n.decided[i].Count++
+		}
+	}
 
 	level := zap.InfoLevel
 	if outcome.Decision.Verdict == governor.Start && outcome.Waited == 0 {
@@ -169,6 +180,15 @@ func (n *Node) note(step *ledger.Step, outcome governor.Outcome) {
 
 // order is what the step's tasks are told.
 func (n *Node) order(step *ledger.Step) *wire.Gate {
+	order := n.verdict(step)
+	if variables := n.environment(step); variables != nil {
+		order = cmp.Or(order, &wire.Gate{})
+		order.Environment = variables
+	}
+	return order
+}
+
+func (n *Node) verdict(step *ledger.Step) *wire.Gate {
 	if step.Passage == nil || step.Passage.Gate.Mode != Enforce {
 		return nil
 	}
@@ -311,6 +331,7 @@ func (n *Node) suspendWaiters() {
 				if tab.Suspended != suspended[tab] {
 					n.cut([]string{sensor})
 					tab.Suspend(suspended[tab], n.Now())
+					n.witness(step)
 				}
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 	"github.com/stepwatt/stepwatt/sidecar/wire"
 )
@@ -47,7 +48,7 @@ func TestLeftoversJoulesAreUnallocatedAndWaitedOutOnce(t *testing.T) {
 		t.Errorf("got %+v and %+v", first.order, second.order)
 	}
 	wantJoules(t, extern.call(wire.OpRead), 10+100+10)
-	if g := r.Status(0).GPUs[0]; g.UnallocatedJoules != 3010 || r.Status(0).Steps[0].Sensors[0].GapSeconds != 0 {
+	if g := r.Status(api.Root).GPUs[0]; g.UnallocatedJoules != 3010 || r.Status(api.Root).Steps[0].Sensors[0].GapSeconds != 0 {
 		t.Errorf("got %+v", g)
 	}
 }
@@ -64,7 +65,7 @@ func TestNothingIsHeldForAStepHoweverItEnds(t *testing.T) {
 			end(r, waiter)
 			end(r, holder)
 			r.run(time.Second)
-			if state, _ := r.Governor(0); len(state.Reservations)+len(state.Queue) > 0 || *state.Available.GPUs[0].Memory != 40<<30 {
+			if state, _ := r.Governor(api.Root); len(state.Reservations)+len(state.Queue) > 0 || *state.Available.GPUs[0].Memory != 40<<30 {
 				t.Errorf("got %+v", state)
 			}
 		})

@@ -15,10 +15,10 @@ import (
 )
 
 // Governor describes the governor as this user may see it. The channel is closed at its next change.
-func (n *Node) Governor(uid uint32) (state api.Governor, changed <-chan struct{}) {
+func (n *Node) Governor(viewer api.Viewer) (state api.Governor, changed <-chan struct{}) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	state = api.Governor{Mode: n.Gate.Mode, Partitions: map[string]string{}, Available: n.available()}
+	state = api.Governor{Mode: n.Gate.Mode, Partitions: map[string]string{}, Available: n.available(), Decided: slices.Clone(n.decided)}
 	maps.Copy(state.Partitions, n.Gate.Partitions)
 	state.Generation, changed = n.governor.Generation()
 	level, cause, batchCap := n.governor.Pressure()
@@ -37,7 +37,7 @@ func (n *Node) Governor(uid uint32) (state api.Governor, changed <-chan struct{}
 		queue = append(queue, entry)
 	}
 	own := func(entries []api.Entry) []api.Entry {
-		return slices.DeleteFunc(append([]api.Entry{}, entries...), func(e api.Entry) bool { return uid != 0 && e.UID != uid })
+		return slices.DeleteFunc(append([]api.Entry{}, entries...), func(e api.Entry) bool { return !viewer.Sees(&e.UID) })
 	}
 	state.Reservations, state.Queue, state.Recent = own(reservations), own(queue), own(n.recent)
 	state.OtherReservations, state.OtherWaiters = len(reservations)-len(state.Reservations), len(queue)-len(state.Queue)
@@ -75,7 +75,7 @@ func (n *Node) Try(uid uint32, text string) ([]api.Trial, error) {
 	}
 	try := func(name string, gpus ...string) api.Trial {
 		decision := n.governor.Try(governor.Request{UID: uid, Kind: governor.Ordinary, GPUs: gpus, Claim: c})
-		return api.Trial{GPU: name, Decision: describeGate(ledger.Gate{Decision: decision})}
+		return api.Trial{GPU: name, Decision: ledger.Gate{Decision: decision}.Described()}
 	}
 	var trials []api.Trial
 	for _, id := range slices.Sorted(maps.Keys(n.snapshot.GPUs)) {
@@ -93,13 +93,6 @@ func (n *Node) entry(step *ledger.Step, at time.Duration) api.Entry {
 	request := step.Passage.Request
 	return api.Entry{
 		Step: slurm.StepID{Job: step.Job().ID, Step: step.ID}.String(), UID: request.UID, Time: n.ledger.Booted.Add(at),
-		Watts: request.Claim.Watts, Decision: describeGate(step.Passage.Gate),
-	}
-}
-
-func describeGate(g ledger.Gate) api.Decision {
-	return api.Decision{
-		Mode: g.Mode, Verdict: string(g.Verdict), Reason: g.Reason, WaitedSeconds: g.Waited.Seconds(), WaitedFor: g.WaitedFor,
-		Batch: g.Batch, Threads: g.Threads, IO: g.IO, Memory: g.Memory, GPUMemory: g.GPUMemory,
+		Watts: request.Claim.Watts, Decision: step.Passage.Gate.Described(),
 	}
 }

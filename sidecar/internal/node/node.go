@@ -8,12 +8,14 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
 	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
 	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
 	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/internal/snapshot"
 	"github.com/stepwatt/stepwatt/sidecar/internal/store"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 )
@@ -25,9 +27,12 @@ const (
 
 // Settings can be changed while the node runs.
 type Settings struct {
-	SampleInterval time.Duration
-	Sampler        sampler.Settings
-	Gate           GateSettings
+	SampleInterval   time.Duration
+	Sampler          sampler.Settings
+	Gate             GateSettings
+	Variables        []string // patterns of those that go into a snapshot
+	SummaryByDefault bool
+	Factors          units.Factors
 }
 
 // Processes is what the node needs from /proc.
@@ -45,6 +50,8 @@ type Options struct {
 	Backends    []gpu.Backend
 	Store       *store.Store
 	Processes   Processes
+	Archive     func() *api.Archive
+	Machine     snapshot.Machine
 	Host        func() governor.Host
 	SlurmConf   string // overrides the path that each step reports
 	SlurmdStamp string // see wire.SlurmdStamp
@@ -114,9 +121,11 @@ func (n *Node) Tick() time.Duration {
 	}
 	for _, harvest := range n.sampler.Settle() {
 		if harvest.Processes != nil {
-			n.ledger.SetActivity(harvest.Sensor, n.activity(harvest.Processes))
+			n.ledger.SetActivity(harvest.ID, n.activity(harvest.Processes))
 		}
-		n.book(harvest.Sensor, harvest.Usages)
+		n.book(harvest.ID, harvest.Usages)
+		power, _ := n.power(harvest.Report)
+		n.ledger.Watch(harvest.ID, n.Now(), power, harvest.Memory, harvest.NewLoad)
 	}
 	if version := n.sampler.Version(); version != n.inventory {
 		n.inventory = version

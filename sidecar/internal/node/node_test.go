@@ -34,7 +34,7 @@ func (r *rig) stored(job uint32) []api.Usage {
 	r.stop()
 	r.kill()
 	r.start()
-	records, err := r.Records(0, job)
+	records, err := r.Records(api.Root, api.JobName{ID: job}, false)
 	if err != nil {
 		r.t.Fatalf("%v", err)
 	}
@@ -77,7 +77,7 @@ func TestAStepIsChargedUpToSlurmsLastRead(t *testing.T) {
 	if len(records) != 3 || *records[0].Joules != 300 || *records[1].Joules != 1000 || *records[2].Joules != 1000 {
 		t.Errorf("got %+v", records)
 	}
-	if g := r.Status(0).GPUs[1]; g.JobJoules != 500 || g.UnallocatedJoules != 100 {
+	if g := r.Status(api.Root).GPUs[1]; g.JobJoules != 500 || g.UnallocatedJoules != 100 {
 		t.Errorf("got %+v", g)
 	}
 }
@@ -132,7 +132,7 @@ func TestARebootEndsEveryStepWhateverTheCountersSay(t *testing.T) {
 	r.boots++
 	r.start()
 	r.run(3 * time.Second)
-	if status := r.Status(0); len(status.Steps) != 0 || status.GPUs[0].Joules != 600 {
+	if status := r.Status(api.Root); len(status.Steps) != 0 || status.GPUs[0].Joules != 600 {
 		t.Errorf("got %+v", status)
 	}
 	if records := r.stored(1); len(records) != 2 || !records[0].Interrupted || *records[0].Joules != 300 {
@@ -183,7 +183,7 @@ func TestAStepWithNoSensorIsUnknownUntilItsDriverLoads(t *testing.T) {
 	r.start()
 	step := r.launch(1, 0, "0", "0")
 	r.pass(5 * time.Second)
-	if s := r.Status(0).Steps[0]; s.Joules != nil || s.Watts != nil || s.UnmeteredGPUs != 1 {
+	if s := r.Status(api.Root).Steps[0]; s.Joules != nil || s.Watts != nil || s.UnmeteredGPUs != 1 {
 		t.Errorf("got %+v", s)
 	}
 	r.unloaded = false
@@ -211,6 +211,8 @@ func TestVendorCallsKeepToTheirRates(t *testing.T) {
 	for i, limit := range []struct{ power, counts, lists int }{{20 * 60, 90 + 3, 0}, {60, 30, 0}, {10 * 60, 30, 30}} {
 		if g := r.gpus[i]; g.powerReads > limit.power+1 || g.counts > limit.counts+1 || g.lists > limit.lists+1 || g.counts < 30 {
 			t.Errorf("GPU %d had %d power reads, %d counts and %d lists; the limits are %+v", i, g.powerReads, g.counts, g.lists, limit)
+		} else if g.loads > 61 || g.loads < 29 || g.settings > 4 {
+			t.Errorf("GPU %d had %d reads of its load and %d of its settings", i, g.loads, g.settings)
 		}
 	}
 	wantJoules(t, busy.end(), 6000)

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 	"github.com/stepwatt/stepwatt/sidecar/wire"
@@ -28,7 +29,7 @@ func TestAnOldCheckpointDoesNotChargeANeighboursShare(t *testing.T) {
 		r.run(time.Second)
 		wantJoules(t, a.call(wire.OpRead), wantA)
 		wantJoules(t, b.call(wire.OpRead), wantB)
-		if gap := r.Status(0).Steps[0].Sensors[0].GapSeconds; (gap >= 100) != stateLost {
+		if gap := r.Status(api.Root).Steps[0].Sensors[0].GapSeconds; (gap >= 100) != stateLost {
 			t.Errorf("got a gap of %g s", gap)
 		}
 	}
@@ -115,7 +116,7 @@ func TestANewJobDoesNotGiveBackWhatWasOverestimatedBeforeIt(t *testing.T) {
 	r.run(4 * time.Second)
 	r.gpus[0].power = 100 * units.Watt
 	r.run(900 * time.Millisecond) // before the next idle reading
-	r.Status(0)
+	r.Status(api.Root)
 	a := r.launch(1, slurm.Batch, "0", "0")
 	r.run(3 * time.Second)
 	wantJoules(t, a.end(), 300)

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
+	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 	"github.com/stepwatt/stepwatt/sidecar/wire"
@@ -85,8 +86,13 @@ func (n *Node) serveStep(pid int, request wire.Request, push func(wire.Reply)) (
 		}
 	}
 	timely := n.Now()-request.At <= patience
-	if fresh || (timely && (request.Op == wire.OpLaunch || request.Op == wire.OpRead)) {
+	switch {
+	case fresh:
+		n.sampler.Greet(sensors)
+	case timely && (request.Op == wire.OpLaunch || request.Op == wire.OpRead):
 		n.sampler.Refresh(sensors)
+	case timely && request.Op == wire.OpEnd:
+		n.sampler.ReadSettings(sensors)
 	}
 	var seen *survey
 	if fresh && request.GateUntil > 0 {
@@ -154,16 +160,22 @@ func (n *Node) open(stepd slurm.Stepd, r *registration, claim ledger.Claim, enco
 func (n *Node) act(step *ledger.Step, request wire.Request, timely bool) wire.Reply {
 	r := n.registrations[step]
 	if request.Op == wire.OpPower {
-		return n.powerReply(step)
+		return n.powerReply(step.Billed(), n.sampler.ReportsOf(step.Billed().Sensors()))
 	}
 	if request.Op == wire.OpRead || request.Op == wire.OpEnd {
 		n.stopDeferring()
 	}
 	n.cut(step.Job().Sensors())
 	n.resume(step, r)
-	now := n.Now()
+	updateSnapshot(step, request.Step.Spank)
+	reports, now := n.witness(step), n.Now()
 	switch {
 	case request.Op == wire.OpEnd:
+		for _, report := range reports {
+			if step.Billed().Tabs[report.ID] != nil {
+				step.LeaveSettings(report.ID, report.Settings)
+			}
+		}
 		if w := n.waiters[step]; w != nil {
 			step.Passage.Gate.Waited = now - w.since
 		}
@@ -176,9 +188,13 @@ func (n *Node) act(step *ledger.Step, request wire.Request, timely bool) wire.Re
 		step.Read(now)
 	}
 
-	reply, billed := n.powerReply(step), step.Billed()
+	billed := step.Billed()
+	reply := n.powerReply(billed, reports)
 	reply.Microjoules, reply.MeanMilliwatts = int64(billed.Energy()), int64(billed.Energy().Over(now-billed.Began))
-	reply.Checkpoint, reply.Warning = n.checkpoint(step, r), shortfall(billed, now)
+	reply.Checkpoint, reply.Warning = n.checkpoint(step, r, reports), shortfall(billed, now)
+	if request.Op == wire.OpRead {
+		reply.Summary = n.summary(step)
+	}
 	return reply
 }
 
@@ -212,12 +228,11 @@ func (n *Node) finish(step *ledger.Step, records []ledger.Record) {
 		zap.Int("unmetered_gpus", record.Unmetered), zap.Bool("interrupted", record.Interrupted))
 }
 
-// powerReply gives the step's share of what each of its GPUs draws.
-func (n *Node) powerReply(step *ledger.Step) wire.Reply {
+// powerReply gives a holder's share of what each of its GPUs draws.
+func (n *Node) powerReply(billed *ledger.Holder, reports []sampler.Report) wire.Reply {
 	var reply wire.Reply
-	billed := step.Billed()
 	total, complete := units.Power(0), billed.Unmetered == 0
-	for _, report := range n.sampler.Reports() {
+	for _, report := range reports {
 		tab := billed.Tabs[report.ID]
 		if tab == nil {
 			continue

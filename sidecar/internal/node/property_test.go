@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/seeded"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
@@ -142,7 +143,7 @@ func TestStepsNeverFallAndJoulesAreConserved(t *testing.T) {
 		// The stored job records, and nothing that the ledger says of itself, must fill each account.
 		billed := map[string]units.Energy{}
 		for job := range uint32(jobCount) {
-			records, err := w.Store.Records(job)
+			records, err := w.Store.Records(api.JobName{ID: job})
 			if err != nil {
 				rt.Fatal(err)
 			}

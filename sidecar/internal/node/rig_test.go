@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
 	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
@@ -26,14 +27,14 @@ const tick = 100 * time.Millisecond
 
 // fakeGPU changes only between rounds of reads.
 type fakeGPU struct {
-	info               gpu.Info
-	power              units.Power
-	used, counter      units.Energy
-	frozen, lost       bool
-	noCounter          bool
-	powerReads, counts int
-	lists              int
-	memoryUsed         int64
+	info                   gpu.Info
+	power                  units.Power
+	used, counter          units.Energy
+	frozen, lost           bool
+	noCounter              bool
+	powerReads, counts     int
+	lists, loads, settings int
+	memoryUsed             int64
 }
 
 func (g *fakeGPU) Info() gpu.Info { return g.info }
@@ -56,6 +57,16 @@ func (g *fakeGPU) Activity() ([]gpu.Process, error) { g.lists++; return nil, nil
 
 func (g *fakeGPU) Memory() []gpu.Memory {
 	return slices.Repeat([]gpu.Memory{{Total: 40 << 30, Used: g.memoryUsed}}, len(g.info.Parts))
+}
+
+func (g *fakeGPU) Load() gpu.Load {
+	g.loads++
+	return gpu.Load{Busy: slices.Repeat([]int{int(g.power / units.Watt / 10)}, len(g.info.Parts))}
+}
+
+func (g *fakeGPU) Settings() gpu.Settings {
+	g.settings++
+	return gpu.Settings{PowerLimit: 400 * units.Watt}
 }
 
 func (g *fakeGPU) Tenants() []gpu.Tenant { return []gpu.Tenant{{Part: 1, PID: 1}} } // as if MIG had changed under the list
@@ -112,7 +123,8 @@ func (r *rig) now() time.Duration { return time.Duration(r.clock.Load()) }
 
 func (r *rig) start() {
 	r.Node = New(Options{
-		Settings: Settings{tick, sampler.Settings{Workers: 2, CounterBurst: 4, CounterRefill: 2 * time.Second / 3}, r.gateSettings},
+		Settings: Settings{SampleInterval: tick, Sampler: sampler.Settings{Workers: 2, CounterBurst: 4, CounterRefill: 2 * time.Second / 3}, Gate: r.gateSettings},
+		Archive:  func() *api.Archive { return nil },
 		Host:     func() governor.Host { return governor.Host{} },
 		Backends: []gpu.Backend{backend{r}}, Processes: processes{r}, BootID: fmt.Sprint(r.boots), Now: r.now, Log: zap.NewNop(),
 		Store: store.Open(r.dir, store.Retention{Age: 1e6 * time.Hour, Bytes: 1 << 30}, zap.NewNop()),

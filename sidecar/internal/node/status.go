@@ -8,17 +8,11 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
-	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
 	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
 )
 
-// visible says whose details a user may see: root everyone's, and others their own.
-func visible(job ledger.JobInfo, uid uint32) bool {
-	return uid == 0 || (job.UID != nil && *job.UID == uid)
-}
-
-// Status describes the node as this user may see it.
-func (n *Node) Status(uid uint32) api.Status {
+// Status describes the node as this viewer may see it.
+func (n *Node) Status(viewer api.Viewer) api.Status {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.sweep(sweepEvery)
@@ -26,8 +20,8 @@ func (n *Node) Status(uid uint32) api.Status {
 	now := n.Now()
 
 	status := api.Status{
-		Version: api.Version, UptimeSeconds: (now - n.started).Seconds(), Store: n.Store.Status(),
-		GPUs: []api.GPU{}, Steps: []api.Usage{}, Faults: []string{},
+		Version: api.Version, UptimeSeconds: (now - n.started).Seconds(), Store: n.Store.Status(), Archive: n.Archive(),
+		GPUs: []api.GPU{}, Jobs: []api.Usage{}, Steps: []api.Usage{}, Faults: []string{},
 	}
 	libraries, paused := n.sampler.Libraries()
 	for _, library := range libraries {
@@ -37,32 +31,40 @@ func (n *Node) Status(uid uint32) api.Status {
 		}
 	}
 	status.Paused = paused
-	for _, report := range n.sampler.Reports() {
-		status.GPUs = append(status.GPUs, n.describeGPU(report))
+	reports, demand := n.sampler.Reports(), n.demandLocked()
+	for _, report := range reports {
+		status.GPUs = append(status.GPUs, n.describeGPU(report, demand[report.ID] != sampler.Idle))
 		if report.Health == sampler.Lost {
 			status.Faults = append(status.Faults, fmt.Sprintf("%s is lost or needs a reset", partName(report, 0)))
 		}
 	}
 	status.Faults = append(status.Faults, n.governor.Clogged()...)
-	for _, step := range n.ledger.Steps() {
-		if !visible(step.Job().JobInfo, uid) {
-			status.OtherSteps++
+
+	for _, job := range n.ledger.Jobs {
+		if !viewer.Sees(job.UID) {
+			status.OtherSteps += len(job.Steps)
 			continue
 		}
-		usage := describe(n.ledger.Running(step, now))
-		if milliwatts := n.powerReply(step).Milliwatts; milliwatts != nil {
-			usage.Watts = new(float64(*milliwatts) / 1000)
+		status.Jobs = append(status.Jobs, n.running(n.ledger.RunningJob(job, now).Brief(), &job.Holder, reports))
+		for _, step := range job.Steps {
+			status.Steps = append(status.Steps, n.running(n.ledger.Running(step, now).Brief(), step.Billed(), reports))
 		}
-		usage.End = time.Time{}
-		status.Steps = append(status.Steps, usage)
 	}
 	return status
 }
 
-func (n *Node) describeGPU(report sampler.Report) api.GPU {
+func (n *Node) running(usage api.Usage, holder *ledger.Holder, reports []sampler.Report) api.Usage {
+	if milliwatts := n.powerReply(holder, reports).Milliwatts; milliwatts != nil {
+		usage.Watts = new(float64(*milliwatts) / 1000)
+	}
+	usage.End = time.Time{}
+	return usage
+}
+
+func (n *Node) describeGPU(report sampler.Report, allocated bool) api.GPU {
 	g := api.GPU{
-		ID: report.ID, Vendor: report.Vendor, Name: report.Name, PCI: report.PCI, Scope: string(report.Scope),
-		Method: string(report.Method), Health: string(report.Health), Warning: report.Warning,
+		ID: report.ID, Vendor: report.Vendor, Name: report.Name, PCI: report.PCI, Scope: string(report.Scope), Allocated: allocated,
+		Method: string(report.Method), Health: string(report.Health), Warning: report.Warning, Throttles: report.Load.Throttles,
 	}
 	for _, part := range report.Parts {
 		g.Files = append(g.Files, part.File)
@@ -71,65 +73,66 @@ func (n *Node) describeGPU(report sampler.Report) api.GPU {
 	if power, known := n.power(report); known {
 		g.Watts = new(power.Watts())
 	}
+	if limit := report.Settings.PowerLimit; limit > 0 {
+		g.PowerLimitWatts = new(limit.Watts())
+	}
+	var busy float64
+	for _, percent := range report.Load.Busy {
+		busy, g.BusyPercent = busy+float64(percent)/float64(len(report.Load.Busy)), &busy
+	}
+	var total, used int64
+	for _, memory := range report.Memory {
+		if total, used = total+memory.Total, used+memory.Used; total > 0 {
+			g.MemoryBytes, g.UsedMemoryBytes = &total, &used
+		}
+	}
 	if account := n.ledger.Accounts[report.ID]; account != nil {
 		g.Joules, g.JobJoules, g.UnallocatedJoules = account.Total.Joules(), account.Jobs.Joules(), account.Unallocated.Joules()
+		g.CarriedJoules = account.Carried.Joules()
 	}
 	return g
 }
 
-// Records lists the stored records of a job that this user may see.
-func (n *Node) Records(uid, job uint32) ([]api.Usage, error) {
-	records, err := n.Store.Records(job)
+// Records lists those of a job that this viewer may see. With live, that is not only the stored ones,
+// and one that is just being stored may come twice.
+func (n *Node) Records(viewer api.Viewer, name api.JobName, live bool) ([]api.Usage, error) {
+	var fresh []api.Usage
+	var unstored []ledger.Record
+	if live {
+		fresh, unstored = n.liveRecords(viewer, name)
+	}
+	stored, err := n.Store.Records(name)
+	if err != nil && len(fresh)+len(unstored) > 0 {
+		err = nil // the status tells of the store's trouble
+	}
 	usages := []api.Usage{}
-	for _, record := range records {
-		if visible(record.JobInfo, uid) {
-			usages = append(usages, describe(record))
+	for _, record := range append(stored, unstored...) {
+		if viewer.Sees(record.UID) {
+			usages = append(usages, record.Usage())
 		}
 	}
-	return usages, err
+	return append(usages, fresh...), err
 }
 
-func describe(r ledger.Record) api.Usage {
-	usage := api.Usage{
-		Node: r.Node, Job: r.ID, Restarts: r.Restarts, UID: r.UID, Partition: r.Partition, Account: r.Account,
-		Start: r.Start, End: r.End, Sensors: []api.SensorUsage{},
-		UnmeteredGPUs: r.Unmetered, Partial: r.Partial, Interrupted: r.Interrupted,
-	}
-	if r.Step != nil {
-		usage.Step = r.Step.String()
-	}
-	if r.Gate != nil {
-		usage.Gate = new(describeGate(*r.Gate))
-	}
-	var total ledger.Figure
-	measured := len(r.Sensors) == 0 && r.Unmetered == 0 // no GPUs use no joules
-	for _, use := range r.Sensors {
-		s := api.SensorUsage{ID: use.Sensor, Indexes: []int{}, Method: method(use.Figure), Doubtful: use.Doubtful, GapSeconds: use.Gap.Seconds()}
-		for _, part := range use.Parts {
-			s.Indexes, s.Scope = append(s.Indexes, part.Index), string(part.Scope)
+func (n *Node) liveRecords(viewer api.Viewer, name api.JobName) (running []api.Usage, unstored []ledger.Record) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, job := range n.ledger.Jobs {
+		if !viewer.Sees(job.UID) || !(ledger.Record{JobInfo: job.JobInfo, Snapshot: job.Snapshot}).Is(name) {
+			continue
 		}
-		if s.Method != string(meter.Unmeasured) {
-			s.Joules, measured = new(use.Energy.Joules()), true
+		n.cut(job.Sensors())
+		var reports []sampler.Report
+		for _, step := range job.Steps {
+			reports = n.witness(step)
+			running = append(running, n.running(n.ledger.Running(step, n.Now()).Usage(), step.Billed(), reports))
 		}
-		total.Energy += use.Energy
-		usage.Sensors = append(usage.Sensors, s)
+		running = append(running, n.running(n.ledger.RunningJob(job, n.Now()).Usage(), &job.Holder, reports))
 	}
-	if measured {
-		usage.Joules = new(total.Energy.Joules())
+	for _, record := range n.saving.records {
+		if record.Is(name) {
+			unstored = append(unstored, record)
+		}
 	}
-	return usage
-}
-
-// method names the least exact thing that went into a figure.
-func method(f ledger.Figure) string {
-	switch {
-	case f.Energy == 0 && f.Gap > 0:
-		return string(meter.Unmeasured)
-	case f.Estimated:
-		return "estimated share"
-	case f.Integrated:
-		return string(meter.IntegratedPower)
-	default:
-		return string(meter.Counter)
-	}
+	return running, append(n.Store.Waiting(name), unstored...)
 }

@@ -37,7 +37,7 @@ func (n *Node) surveyFor(stepd slurm.Stepd, r *registration, sensors []string) *
 	}
 	n.sampler.Inspect(sensors)
 	seen := &survey{host: n.Host()}
-	if c, _ := r.claim(); c.Memory+c.ItemMemory > 0 {
+	if c, _ := r.claim(); c.HostMemory() {
 		seen.resident = n.Processes.Resident(stepds)
 	}
 	return seen
@@ -54,7 +54,7 @@ func (n *Node) watch(forWaiters bool) {
 		sensors = append(sensors, step.Sensors()...)
 	}
 	claimed := slices.ContainsFunc(n.ledger.Steps(), func(s *ledger.Step) bool {
-		return s.Passage != nil && s.Passage.Request.Claim.Memory+s.Passage.Request.Claim.ItemMemory > 0
+		return s.Passage != nil && s.Passage.Request.Claim.HostMemory()
 	})
 	countResident := claimed && !forWaiters && now-n.residentAt >= residentEvery
 	n.mu.Unlock()

@@ -76,7 +76,7 @@ func (s *Sampler) search(src *source) {
 	}
 	src.busy, src.tried, src.triedAt, src.found, src.err = false, true, s.now(), len(devices), err
 	s.mu.Unlock()
-	s.Refresh(ids)
+	s.readSome(ids, reads{power: true, count: true, memory: true, settings: true})
 }
 
 // adopt keeps a known sensor's meter, so that its counter covers any time that it was away.

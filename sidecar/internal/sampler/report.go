@@ -8,6 +8,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
 	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
+	"github.com/stepwatt/stepwatt/sidecar/internal/snapshot"
 )
 
 // Health sums up a sensor in a word.
@@ -30,8 +31,10 @@ type Report struct {
 	Present bool // found by the last discovery
 	Mark    meter.Mark
 	// These are empty unless they are recent.
-	Memory  []gpu.Memory
-	Tenants []gpu.Tenant
+	Memory   []gpu.Memory
+	Tenants  []gpu.Tenant
+	Load     gpu.Load
+	Settings gpu.Settings
 }
 
 // Reports describes every sensor seen so far.
@@ -45,18 +48,36 @@ func (s *Sampler) Reports() []Report {
 	return reports
 }
 
+// ReportsOf describes those of these sensors that have been seen.
+func (s *Sampler) ReportsOf(ids []string) []Report {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	reports := make([]Report, 0, len(ids))
+	for _, id := range ids {
+		if x := s.find(id); x != nil {
+			reports = append(reports, s.report(x))
+		}
+	}
+	return reports
+}
+
+// Sighting is what a step's evidence takes from the report.
+func (r Report) Sighting() snapshot.Sighting {
+	return snapshot.Sighting{Info: r.Info, Memory: r.Memory, Settings: r.Settings, Mark: r.Mark}
+}
+
 func (s *Sampler) report(x *sensor) Report {
 	r := Report{Info: x.info, State: x.meter.State(s.now()), Health: Healthy, Present: x.device != nil, Mark: x.meter.Mark()}
 	unmeasured := func(health Health, why string) {
 		r.Health, r.State = health, meter.State{Method: meter.Unmeasured, Warning: why}
 	}
-	failure := cmp.Or(fault(x.powerErr), fault(x.countErr))
+	failure, hung := cmp.Or(fault(x.powerErr), fault(x.countErr)), s.pool.Hung(&x.lane)
 	switch {
 	case s.paused:
 		unmeasured(Paused, "")
 	case x.device == nil:
 		unmeasured(Lost, "it was not found again after the pause")
-	case s.pool.Hung(&x.lane):
+	case hung:
 		unmeasured(Stale, "a call into the vendor's library has not returned")
 	case errors.Is(failure, gpu.ErrLost):
 		unmeasured(Lost, failure.Error())
@@ -69,7 +90,10 @@ func (s *Sampler) report(x *sensor) Report {
 	case r.Warning != "":
 		r.Health = Degraded
 	}
-	if r.Health != Paused && !s.pool.Hung(&x.lane) && len(x.memory) == len(x.info.Parts) {
+	if r.Health == Paused || hung {
+		return r
+	}
+	if r.Load, r.Settings = x.load, x.settings; len(x.memory) == len(x.info.Parts) {
 		if r.Memory = x.memory; s.now()-x.tenantsAt < 2*activityEvery {
 			r.Tenants = x.tenants
 		}
@@ -118,8 +142,9 @@ func (s *Sampler) Version() int {
 
 // Harvest is what one sensor has yielded since it was last asked.
 type Harvest struct {
-	Sensor string
-	Usages []meter.Usage
+	Report
+	Usages  []meter.Usage
+	NewLoad *gpu.Load // nil unless it has been read anew
 	// Processes is nil unless they have been listed anew.
 	Processes []gpu.Process
 }
@@ -130,8 +155,13 @@ func (s *Sampler) Settle() []Harvest {
 	defer s.mu.Unlock()
 	harvests := make([]Harvest, len(s.sensors))
 	for i, x := range s.sensors {
-		harvests[i], x.processes = Harvest{x.info.ID, x.meter.Settle(), x.processes}, nil
-		if r := s.report(x); r.Health != x.logged && x.countAt > 0 && (!x.calling || s.pool.Hung(&x.lane)) {
+		usages := x.meter.Settle()
+		r := s.report(x)
+		if harvests[i] = (Harvest{Report: r, Usages: usages, Processes: x.processes}); x.loadIsNew {
+			harvests[i].NewLoad = &harvests[i].Load
+		}
+		x.processes, x.loadIsNew = nil, false
+		if r.Health != x.logged && x.countAt > 0 && (!x.calling || s.pool.Hung(&x.lane)) {
 			x.logged = r.Health
 			s.log.Warn("GPU health changed", zap.String("id", r.ID), zap.String("health", string(r.Health)), zap.String("cause", r.Warning))
 		}

@@ -25,6 +25,9 @@ const (
 	memorySpacing  = 10 * time.Millisecond
 	tenantSpacing  = 500 * time.Millisecond
 	activityEvery  = 2 * time.Second
+	loadEvery      = time.Second // on a sensor that is held, and otherwise with its counter
+	settingsEvery  = 30 * time.Second
+	settingSpacing = 250 * time.Millisecond
 )
 
 const (
@@ -69,6 +72,10 @@ type sensor struct {
 	memory                       []gpu.Memory
 	tenants                      []gpu.Tenant
 	memoryAt, tenantsAt          time.Duration
+	load                         gpu.Load
+	loadIsNew                    bool
+	settings                     gpu.Settings
+	loadAt, settingsAt           time.Duration
 	logged                       Health
 }
 
@@ -107,7 +114,7 @@ func (s *Sampler) Configure(settings Settings) {
 }
 
 // reads says which calls to make on one sensor.
-type reads struct{ power, count, activity, memory, tenants bool }
+type reads struct{ power, count, activity, memory, tenants, load, settings bool }
 
 // Poll makes the reads that are due, on every sensor.
 func (s *Sampler) Poll(demand map[string]Demand) {
@@ -118,11 +125,14 @@ func (s *Sampler) Poll(demand map[string]Demand) {
 		}
 		count := now-x.countAt >= countEvery
 		activity := d == Shared && now-x.activityAt >= activityEvery
+		load := now-x.loadAt >= countEvery || (d != Idle && now-x.loadAt >= loadEvery)
 		return reads{
 			power:    now-x.heldAt < coolDown || count || now-x.powerAt >= idlePowerEvery,
 			count:    count,
 			activity: activity,
-			memory:   s.settings.WatchMemory && now-x.memoryAt >= memoryEvery,
+			load:     load,
+			settings: now-x.settingsAt >= settingsEvery,
+			memory:   load || (s.settings.WatchMemory && now-x.memoryAt >= memoryEvery),
 			tenants:  s.settings.WatchMemory && activity,
 		}
 	})
@@ -130,6 +140,14 @@ func (s *Sampler) Poll(demand map[string]Demand) {
 
 // Refresh reads these sensors afresh, as far as their budgets allow.
 func (s *Sampler) Refresh(ids []string) { s.readSome(ids, reads{power: true, count: true}) }
+
+// Greet is Refresh for a step that is new, whose snapshot also needs the settings.
+func (s *Sampler) Greet(ids []string) {
+	s.readSome(ids, reads{power: true, count: true, settings: true})
+}
+
+// ReadSettings reads these sensors' settings, if that was not just done.
+func (s *Sampler) ReadSettings(ids []string) { s.readSome(ids, reads{settings: true}) }
 
 // Inspect reads these sensors' memory afresh, and lists their processes if that was not just done.
 func (s *Sampler) Inspect(ids []string) { s.readSome(ids, reads{memory: true, tenants: true}) }
@@ -184,6 +202,12 @@ func (s *Sampler) admit(x *sensor, wanted func(*sensor, time.Duration) reads) (g
 	if r.tenants = r.tenants && now-x.tenantsAt >= tenantSpacing; r.tenants {
 		x.tenantsAt = now
 	}
+	if r.load {
+		x.loadAt = now
+	}
+	if r.settings = r.settings && now-x.settingsAt >= settingSpacing; r.settings {
+		x.settingsAt = now
+	}
 	x.calling = true
 	return x.device, r
 }
@@ -205,6 +229,14 @@ func (s *Sampler) read(x *sensor, wanted func(*sensor, time.Duration) reads) {
 	if r.memory {
 		memory := device.Memory()
 		s.locked(func() { x.memory = memory })
+	}
+	if r.load {
+		load := device.Load()
+		s.locked(func() { x.load, x.loadIsNew = load, true })
+	}
+	if r.settings {
+		settings := device.Settings()
+		s.locked(func() { x.settings = settings })
 	}
 	if r.tenants {
 		tenants := device.Tenants()

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -34,4 +35,24 @@ func peer(conn *net.UnixConn) (cred *unix.Ucred, err error) {
 	}
 	controlErr := raw.Control(func(fd uintptr) { cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
 	return cred, errors.Join(controlErr, err)
+}
+
+// peerGroups are the supplementary groups of whoever connected. Asking the kernel spares a look-up that could hang.
+func peerGroups(conn *net.UnixConn) (groups []int) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil
+	}
+	_ = raw.Control(func(fd uintptr) {
+		gids, errno := make([]uint32, 64), unix.ERANGE
+		size := uint32(4 * len(gids))
+		for tries := 0; errno == unix.ERANGE && tries < 2; tries++ { // the first try tells the size
+			gids = make([]uint32, size/4)
+			_, _, errno = unix.Syscall6(unix.SYS_GETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_PEERGROUPS, uintptr(unsafe.Pointer(&gids[0])), uintptr(unsafe.Pointer(&size)), 0)
+		}
+		for i := 0; errno == 0 && i < int(size/4); i++ {
+			groups = append(groups, int(gids[i]))
+		}
+	})
+	return groups
 }

@@ -3,60 +3,84 @@ package server
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/net/netutil"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/metrics"
+	"github.com/stepwatt/stepwatt/sidecar/internal/term"
 )
 
 // Node is what the status socket shows and controls.
 type Node interface {
-	Status(uid uint32) api.Status
-	Records(uid, job uint32) ([]api.Usage, error)
-	Governor(uid uint32) (state api.Governor, changed <-chan struct{})
+	Status(api.Viewer) api.Status
+	Records(viewer api.Viewer, name api.JobName, live bool) ([]api.Usage, error)
+	Governor(api.Viewer) (state api.Governor, changed <-chan struct{})
 	Try(uid uint32, claim string) ([]api.Trial, error)
 	Pause() error
 	Resume()
 }
 
-type uidKey struct{}
+type viewerKey struct{}
 
-func uidOf(r *http.Request) uint32 { return r.Context().Value(uidKey{}).(uint32) }
+func viewerOf(r *http.Request) api.Viewer { return r.Context().Value(viewerKey{}).(api.Viewer) }
 
-// ServeStatus serves HTTP until the context ends.
-func ServeStatus(ctx context.Context, listener *net.UnixListener, node Node, log *zap.Logger) error {
+// ServeStatus serves HTTP until the context ends. Admins gives the group that may see every job, or -1.
+func ServeStatus(ctx context.Context, listener *net.UnixListener, node Node, admins func() int, log *zap.Logger) error {
+	return serveHTTP(ctx, &userListener{UnixListener: listener, open: map[uint32]int{}}, routes(node), log, func(conn net.Conn) api.Viewer {
+		user := conn.(*userConn)
+		return api.Viewer{UID: user.uid, Admin: user.uid == 0 || slices.Contains(user.groups, admins())}
+	})
+}
+
+// ServeMetrics serves /metrics alone, to whoever can reach the listener, as if they were this viewer.
+func ServeMetrics(ctx context.Context, listener net.Listener, node Node, viewer api.Viewer, log *zap.Logger) error {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", scrape(node))
+	return serveHTTP(ctx, netutil.LimitListener(listener, maxConnsPerUser), mux, log, func(net.Conn) api.Viewer { return viewer })
+}
+
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *zap.Logger, identify func(net.Conn) api.Viewer) error {
 	server := &http.Server{
-		Handler:           routes(node),
+		Handler:           handler,
 		ReadHeaderTimeout: 5 * time.Second, WriteTimeout: (longestPoll + 10) * time.Second, IdleTimeout: 30 * time.Second, MaxHeaderBytes: 8 << 10,
 		ErrorLog: zap.NewStdLog(log),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, uidKey{}, conn.(*userConn).uid)
+			return context.WithValue(ctx, viewerKey{}, identify(conn))
 		},
 	}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
-	if err := server.Serve(&userListener{UnixListener: listener, open: map[uint32]int{}}); !errors.Is(err, http.ErrServerClosed) {
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
 }
 
+func scrape(node Node) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		governor, _ := node.Governor(viewerOf(r))
+		metrics.Serve(w, r, node.Status(viewerOf(r)), governor)
+	}
+}
+
 func routes(node Node) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /v1/status", func(w http.ResponseWriter, r *http.Request) {
-		respond(w, http.StatusOK, node.Status(uidOf(r)))
+		respond(w, http.StatusOK, node.Status(viewerOf(r)))
 	})
 	mux.HandleFunc("GET /v1/jobs/{id}", func(w http.ResponseWriter, r *http.Request) {
-		job, err := strconv.ParseUint(r.PathValue("id"), 10, 32)
+		name, err := api.ParseJobName(r.PathValue("id"))
 		if err != nil {
-			respond(w, http.StatusBadRequest, api.Error{Error: "a job id is a number, as in sacct's JobIDRaw"})
-		} else if records, err := node.Records(uidOf(r), uint32(job)); err != nil {
+			respond(w, http.StatusBadRequest, api.Error{Error: err.Error()})
+		} else if records, err := node.Records(viewerOf(r), name, r.FormValue("live") == "true"); err != nil {
 			respond(w, http.StatusServiceUnavailable, api.Error{Error: err.Error()})
 		} else {
 			respond(w, http.StatusOK, records)
@@ -64,12 +88,13 @@ func routes(node Node) http.Handler {
 	})
 	mux.HandleFunc("GET /v1/governor", func(w http.ResponseWriter, r *http.Request) { pollGovernor(w, r, node) })
 	mux.HandleFunc("GET /v1/governor/try", func(w http.ResponseWriter, r *http.Request) {
-		if trials, err := node.Try(uidOf(r), r.FormValue("claim")); err != nil {
+		if trials, err := node.Try(viewerOf(r).UID, r.FormValue("claim")); err != nil {
 			respond(w, http.StatusBadRequest, api.Error{Error: err.Error()})
 		} else {
 			respond(w, http.StatusOK, trials)
 		}
 	})
+	mux.Handle("GET /metrics", scrape(node))
 	mux.Handle("POST /v1/pause", command(node, node.Pause))
 	mux.Handle("POST /v1/resume", command(node, func() error { node.Resume(); return nil }))
 	return mux
@@ -79,7 +104,7 @@ const longestPoll = 60 // seconds
 
 // pollGovernor answers once the generation differs from ?generation, or after ?wait seconds.
 func pollGovernor(w http.ResponseWriter, r *http.Request, node Node) {
-	state, changed := node.Governor(uidOf(r))
+	state, changed := node.Governor(viewerOf(r))
 	if r.FormValue("generation") != "" {
 		seen, seenErr := strconv.ParseUint(r.FormValue("generation"), 10, 64)
 		seconds, waitErr := strconv.ParseUint(cmp.Or(r.FormValue("wait"), "30"), 10, 64)
@@ -93,7 +118,7 @@ func pollGovernor(w http.ResponseWriter, r *http.Request, node Node) {
 			case <-time.After(time.Duration(seconds) * time.Second):
 			case <-r.Context().Done():
 			}
-			state, _ = node.Governor(uidOf(r))
+			state, _ = node.Governor(viewerOf(r))
 		}
 	}
 	respond(w, http.StatusOK, state)
@@ -102,12 +127,12 @@ func pollGovernor(w http.ResponseWriter, r *http.Request, node Node) {
 // command lets root act, and answers with the status that results.
 func command(node Node, act func() error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if uidOf(r) != 0 {
+		if viewerOf(r).UID != 0 {
 			respond(w, http.StatusForbidden, api.Error{Error: "only root may do that"})
 		} else if err := act(); err != nil {
 			respond(w, http.StatusConflict, api.Error{Error: err.Error()})
 		} else {
-			respond(w, http.StatusOK, node.Status(0))
+			respond(w, http.StatusOK, node.Status(api.Root))
 		}
 	}
 }
@@ -115,5 +140,5 @@ func command(node Node, act func() error) http.HandlerFunc {
 func respond(w http.ResponseWriter, code int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
-	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
+	_ = term.JSON(w, body) // fails only if the client has gone
 }

@@ -18,6 +18,7 @@ type userListener struct {
 type userConn struct {
 	net.Conn
 	uid     uint32
+	groups  []int
 	release func()
 }
 
@@ -28,7 +29,7 @@ func (l *userListener) Accept() (net.Conn, error) {
 			return nil, err
 		}
 		if cred, err := peer(conn); err == nil && l.count(cred.Uid, +1) {
-			return &userConn{conn, cred.Uid, sync.OnceFunc(func() { l.count(cred.Uid, -1) })}, nil
+			return &userConn{conn, cred.Uid, append(peerGroups(conn), int(cred.Gid)), sync.OnceFunc(func() { l.count(cred.Uid, -1) })}, nil
 		}
 		_ = conn.Close()
 	}

@@ -9,8 +9,8 @@ import (
 // maxNames caps what one list may expand to.
 const maxNames = 1 << 18
 
-// expand spells out a list such as "gpu[01-03,7],login" or "/dev/nvidia[0-3]", in order.
-func expand(list string) ([]string, error) {
+// Expand spells out a list such as "gpu[01-03,7],login" or "/dev/nvidia[0-3]", in order.
+func Expand(list string) ([]string, error) {
 	var names []string
 	stems := []string{""} // the names of the item being read, so far
 	for rest := list + ","; rest != ""; {

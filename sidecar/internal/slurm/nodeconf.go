@@ -76,7 +76,7 @@ func (c *NodeConf) Stale() bool {
 }
 
 func (l line) namesNode(node string) (bool, error) {
-	names, err := expand(l.values["nodename"])
+	names, err := Expand(l.values["nodename"])
 	if err != nil {
 		return false, fmt.Errorf("%s: NodeName: %w", l.where, err)
 	}
@@ -161,7 +161,7 @@ func (c *NodeConf) addGres(gres []line, node string) error {
 
 func (c *NodeConf) addRecords(l line) error {
 	model, together := strings.ToLower(l.values["type"]), l.values["multiplefiles"]
-	files, err := expand(cmp.Or(together, l.values["file"], l.values["files"]))
+	files, err := Expand(cmp.Or(together, l.values["file"], l.values["files"]))
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 	"runtime/debug"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
 )
 
@@ -135,8 +137,20 @@ func (f *file) load() (state State, stored uint64, err error) {
 	return state, stored, err
 }
 
-func jobKey(job uint32, sequence []byte) []byte {
-	return append(binary.BigEndian.AppendUint32(nil, job), sequence...)
+// indexPrefix has a checksum in place of an array task's id, so what it finds must be checked.
+func indexPrefix(name api.JobName) []byte {
+	if name.ArrayTask != "" {
+		name.ID = crc32.ChecksumIEEE([]byte(name.ArrayTask))
+	}
+	return binary.BigEndian.AppendUint32(nil, name.ID)
+}
+
+func indexKeys(record ledger.Record, sequence []byte) [][]byte {
+	keys := [][]byte{append(indexPrefix(api.JobName{ID: record.ID}), sequence...)}
+	if task := record.Snapshot.Step.ArrayTask; task != "" {
+		keys = append(keys, append(indexPrefix(api.JobName{ArrayTask: task}), sequence...))
+	}
+	return keys
 }
 
 // write stores the state and the records together, or neither.
@@ -150,8 +164,13 @@ func (f *file) write(state []byte, records []ledger.Record, keep Retention) (sto
 				sequence, sequenceErr := all.NextSequence()
 				key := binary.BigEndian.AppendUint64(nil, sequence)
 				value, encodeErr := seal(record)
-				if err := errors.Join(sequenceErr, encodeErr, all.Put(key, value), jobs.Put(jobKey(record.ID, key), nil)); err != nil {
+				if err := errors.Join(sequenceErr, encodeErr, all.Put(key, value)); err != nil {
 					return err
+				}
+				for _, indexKey := range indexKeys(record, key) {
+					if err := jobs.Put(indexKey, nil); err != nil {
+						return err
+					}
 				}
 				size += footprint(value)
 			}
@@ -168,10 +187,9 @@ func footprint(value []byte) int64 { return int64(len(value))*5/4 + 100 }
 
 // prune deletes the oldest records while they are too old or too many, and returns the new size.
 func prune(all, jobs *bolt.Bucket, size int64, keep Retention, limit int) (int64, error) {
-	type doomed struct{ key, indexKey []byte }
-	var list []doomed
+	var keys, indexed [][]byte
 	cursor := all.Cursor()
-	for key, value := cursor.First(); key != nil && len(list) < limit; key, value = cursor.Next() {
+	for key, value := cursor.First(); key != nil && len(keys) < limit; key, value = cursor.Next() {
 		var record ledger.Record
 		if err := unseal(value, &record); err != nil {
 			return 0, err
@@ -180,25 +198,29 @@ func prune(all, jobs *bolt.Bucket, size int64, keep Retention, limit int) (int64
 			break
 		}
 		size -= footprint(value)
-		list = append(list, doomed{bytes.Clone(key), jobKey(record.ID, key)})
+		keys, indexed = append(keys, bytes.Clone(key)), append(indexed, indexKeys(record, key)...)
 	}
-	for _, d := range list {
-		if err := errors.Join(all.Delete(d.key), jobs.Delete(d.indexKey)); err != nil {
-			return 0, err
+	for bucket, doomed := range map[*bolt.Bucket][][]byte{all: keys, jobs: indexed} {
+		for _, key := range doomed {
+			if err := bucket.Delete(key); err != nil {
+				return 0, err
+			}
 		}
 	}
 	return size, nil
 }
 
-func (f *file) records(job uint32) (records []ledger.Record, err error) {
+func (f *file) records(name api.JobName) (records []ledger.Record, err error) {
 	err = f.view(func(tx *bolt.Tx) error {
-		prefix, cursor := jobKey(job, nil), tx.Bucket(jobsBucket).Cursor()
+		prefix, cursor := indexPrefix(name), tx.Bucket(jobsBucket).Cursor()
 		for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
 			var record ledger.Record
 			if err := unseal(tx.Bucket(recordsBucket).Get(key[len(prefix):]), &record); err != nil {
 				return err
 			}
-			records = append(records, record)
+			if record.Is(name) {
+				records = append(records, record)
+			}
 		}
 		return nil
 	})

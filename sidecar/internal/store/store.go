@@ -49,6 +49,7 @@ type Store struct {
 	log     *zap.Logger
 	initial State
 	wake    chan struct{}
+	written chan struct{}
 	closing chan struct{}
 	closed  chan struct{}
 
@@ -57,6 +58,7 @@ type Store struct {
 	keep    Retention
 	state   []byte // not yet written, if not nil
 	waiting []ledger.Record
+	writing []ledger.Record
 	damage  error // found by a reader, for the writer to deal with
 	status  api.Store
 }
@@ -70,7 +72,7 @@ func Open(dir string, keep Retention, log *zap.Logger) *Store {
 func OpenDamaged(dir string, keep Retention, log *zap.Logger, damage error) *Store {
 	s := &Store{
 		path: filepath.Join(dir, fileName), log: log, keep: keep, initial: emptyState(),
-		wake: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
+		wake: make(chan struct{}, 1), written: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{}),
 	}
 	s.status.Path = s.path
 	var err error
@@ -106,7 +108,7 @@ func (s *Store) Put(state State, records []ledger.Record) {
 		s.state = encoded
 		s.queue(append(s.waiting, records...))
 	})
-	s.nudge()
+	notify(s.wake)
 }
 
 func (s *Store) queue(records []ledger.Record) {
@@ -116,26 +118,53 @@ func (s *Store) queue(records []ledger.Record) {
 	}
 }
 
-func (s *Store) nudge() {
+func notify(c chan<- struct{}) {
 	select {
-	case s.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
 
 // Records returns those of a job that are safely on disk, oldest first.
-func (s *Store) Records(job uint32) ([]ledger.Record, error) {
-	var f *file
-	var problem string
-	if s.locked(func() { f, problem = s.file, s.status.Problem }); f == nil {
-		return nil, fmt.Errorf("%s: %s", s.path, problem)
+func (s *Store) Records(name api.JobName) ([]ledger.Record, error) {
+	f, err := s.opened()
+	if err != nil {
+		return nil, err
 	}
-	records, err := f.records(job)
+	records, err := f.records(name)
+	s.suspect(err)
+	return records, err
+}
+
+// Waiting returns those of a job that are not known to be on disk yet.
+func (s *Store) Waiting(name api.JobName) (records []ledger.Record) {
+	var queues [2][]ledger.Record // only ever appended to
+	s.locked(func() { queues = [2][]ledger.Record{s.writing, s.waiting} })
+	for _, queue := range queues {
+		for _, record := range queue {
+			if record.Is(name) {
+				records = append(records, record)
+			}
+		}
+	}
+	return records
+}
+
+func (s *Store) opened() (f *file, err error) {
+	s.locked(func() {
+		if f = s.file; f == nil {
+			err = fmt.Errorf("%s: %s", s.path, s.status.Problem)
+		}
+	})
+	return f, err
+}
+
+// suspect passes any damage that a reader has found to the writer.
+func (s *Store) suspect(err error) {
 	if errors.Is(err, errCorrupt) {
 		s.locked(func() { s.damage = err })
-		s.nudge()
+		notify(s.wake)
 	}
-	return records, err
 }
 
 // Status says how the store is doing.
@@ -194,14 +223,19 @@ func (s *Store) flush() error {
 	var state []byte
 	var records []ledger.Record
 	var keep Retention
-	if s.locked(func() { state, records, keep, s.state, s.waiting = s.state, s.waiting, s.keep, nil, nil }); state == nil {
+	s.locked(func() {
+		state, records, keep = s.state, s.waiting, s.keep
+		s.state, s.waiting, s.writing = nil, nil, records
+	})
+	if state == nil {
 		return nil
 	}
 
 	stored, err := s.file.write(state, records, keep)
 	s.locked(func() {
-		if err == nil {
+		if s.writing = nil; err == nil {
 			s.status.Stored = stored
+			notify(s.written)
 			return
 		}
 		if s.queue(append(records, s.waiting...)); s.state == nil {

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 	"pgregory.net/rapid"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
 	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
 	"github.com/stepwatt/stepwatt/sidecar/internal/seeded"
@@ -94,7 +95,7 @@ func TestFormatOneOpensWhole(t *testing.T) {
 			dir := t.TempDir()
 			prepare(dir)
 			s := open(t, dir)
-			diff := cmp.Diff(state, s.State(), cmpopts.IgnoreUnexported(ledger.Account{}, ledger.Step{})) + cmp.Diff(records, must(s.Records(7)))
+			diff := cmp.Diff(state, s.State(), cmpopts.IgnoreUnexported(ledger.Account{}, ledger.Step{}, ledger.Tab{})) + cmp.Diff(records, must(s.Records(api.JobName{ID: 7})))
 			if diff != "" || s.Status().Stored != 2 || s.State().Ledger.Steps()[0].Job().ID != 7 {
 				t.Error(diff, s.Status())
 			}
@@ -116,7 +117,7 @@ func TestOldRecordsGo(t *testing.T) {
 	dir, keep := t.TempDir(), Retention{Age: 24 * time.Hour, Bytes: 1 << 30}
 	save(dir, forever, emptyState(), jobRecords(1, 2, time.Now().Add(-25*time.Hour))...)
 	save(dir, keep, emptyState(), jobRecords(3, 1, time.Now().Add(-23*time.Hour))...)
-	if s := open(t, dir); len(must(s.Records(2))) != 0 || len(must(s.Records(3))) != 1 {
+	if s := open(t, dir); len(must(s.Records(api.JobName{ID: 2}))) != 0 || len(must(s.Records(api.JobName{ID: 3}))) != 1 {
 		t.Error("the wrong records went")
 	}
 }
@@ -127,7 +128,7 @@ func TestTheFileStopsGrowingAtItsLimit(t *testing.T) {
 		save(dir, keep, emptyState(), jobRecords(400*batch, 400, time.Now())...)
 	}
 	s := open(t, dir)
-	if len(must(s.Records(0))) != 0 || len(must(s.Records(13_500))) != 1 || s.Status().Bytes > 2*keep.Bytes {
+	if len(must(s.Records(api.JobName{ID: 0}))) != 0 || len(must(s.Records(api.JobName{ID: 13_500}))) != 1 || s.Status().Bytes > 2*keep.Bytes {
 		t.Errorf("the wrong records went, or the file is too large: %+v", s.Status())
 	}
 }

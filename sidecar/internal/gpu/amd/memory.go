@@ -12,11 +12,19 @@ func readNumber(elements ...string) int64 {
 	return number
 }
 
+func (s *sensor) partDir(part gpu.Part) string {
+	return filepath.Join(s.sysRoot, "class/drm", filepath.Base(part.File), "device")
+}
+
+func renderNode(properties map[string]uint64) string {
+	return "/dev/dri/renderD" + strconv.FormatUint(properties["drm_render_minor"], 10)
+}
+
 // Memory is unknown for partitions: sysfs has only their socket's.
 func (s *sensor) Memory() []gpu.Memory {
 	memory := make([]gpu.Memory, len(s.info.Parts))
 	for i, part := range s.info.Parts {
-		dir := filepath.Join(s.sysRoot, "class/drm", filepath.Base(part.File), "device")
+		dir := s.partDir(part)
 		if memory[i] = (gpu.Memory{Total: readNumber(dir, "mem_info_vram_total"), Used: readNumber(dir, "mem_info_vram_used")}); memory[i].Total == 0 {
 			return make([]gpu.Memory, len(memory))
 		}
@@ -41,7 +49,7 @@ func (s *sensor) Tenants() (tenants []gpu.Tenant) {
 func computeIDs(sysRoot string) map[string]string {
 	ids := map[string]string{}
 	for dir, properties := range topology(sysRoot) {
-		ids["/dev/dri/renderD"+strconv.FormatUint(properties["drm_render_minor"], 10)] = readAttribute(filepath.Join(dir, "gpu_id"))
+		ids[renderNode(properties)] = readAttribute(filepath.Join(dir, "gpu_id"))
 	}
 	return ids
 }

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 )
@@ -28,6 +30,15 @@ var twoDiePackages = []string{"0x7408", "0x740c"} // MI250X and MI250
 type card struct {
 	dir, pci string
 	parts    []gpu.Part
+	monitor  *string // its hwmon directory, as last found
+}
+
+// hwmonDir is looked for again once it has gone: its number changes when the GPU is reset.
+func (c card) hwmonDir() string {
+	if unix.Access(*c.monitor, unix.F_OK) != nil {
+		*c.monitor = append(glob(c.dir, "hwmon", "hwmon*"), filepath.Join(c.dir, "hwmon", "none"))[0]
+	}
+	return *c.monitor
 }
 
 func (c card) attribute(name string) string { return readAttribute(filepath.Join(c.dir, name)) }
@@ -45,11 +56,10 @@ func glob(elements ...string) []string {
 
 // hwmon reads the first of these attributes that has a value. They are in microwatts.
 func (c card) hwmon(names ...string) (units.Power, error) {
+	dir := c.hwmonDir()
 	for _, name := range names {
-		for _, path := range glob(c.dir, "hwmon", "hwmon*", name) {
-			if microwatts, err := strconv.ParseInt(readAttribute(path), 10, 64); err == nil && microwatts > 0 && microwatts < noMicrowatts {
-				return units.Power(microwatts / 1000), nil
-			}
+		if microwatts := readNumber(dir, name); microwatts > 0 && microwatts < noMicrowatts {
+			return units.Power(microwatts / 1000), nil
 		}
 	}
 	return 0, gpu.ErrAbsent
@@ -63,7 +73,7 @@ func findCards(sysRoot string) []card {
 	var cards []card
 	for _, node := range glob(sysRoot, "class/drm/renderD*") {
 		dir, err := filepath.EvalSymlinks(filepath.Join(node, "device"))
-		c := card{dir: dir, pci: filepath.Base(dir)}
+		c := card{dir: dir, pci: filepath.Base(dir), monitor: new("")}
 		if err == nil && c.attribute("vendor") == amdVendor {
 			c.parts = []gpu.Part{partAt(sysRoot, filepath.Base(node))}
 			cards = append(cards, c)

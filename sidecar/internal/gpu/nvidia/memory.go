@@ -11,24 +11,22 @@ import (
 func (s *sensor) Memory() []gpu.Memory {
 	memory := make([]gpu.Memory, len(s.parts))
 	for i, part := range s.parts {
-		// The newer call keeps what the driver has reserved out of the used figure.
-		if s.hasMemoryV2 {
-			if m, ret := part.GetMemoryInfo_v2(); ret == nvml.SUCCESS {
-				memory[i] = gpu.Memory{Total: int64(m.Used + m.Free), Used: int64(m.Used)}
-				continue
-			}
-		}
-		if s.hasMemory {
-			if m, ret := part.GetMemoryInfo(); ret == nvml.SUCCESS {
-				memory[i] = gpu.Memory{Total: int64(m.Total), Used: int64(m.Used)}
-			}
-		}
+		memory[i] = s.memoryOf(part)
 	}
 	return memory
 }
 
+func (s *sensor) memoryOf(part nvml.Device) gpu.Memory {
+	// The newer call keeps what the driver has reserved out of the used figure.
+	if m, ok := optional(s, "nvmlDeviceGetMemoryInfo_v2", part.GetMemoryInfo_v2); ok {
+		return gpu.Memory{Total: int64(m.Used + m.Free), Used: int64(m.Used)}
+	}
+	m, _ := optional(s, "nvmlDeviceGetMemoryInfo", part.GetMemoryInfo)
+	return gpu.Memory{Total: int64(m.Total), Used: int64(m.Used)}
+}
+
 func (s *sensor) Tenants() (tenants []gpu.Tenant) {
-	if !s.hasTenants {
+	if !s.has("nvmlDeviceGetComputeRunningProcesses_v3") && !s.has("nvmlDeviceGetComputeRunningProcesses_v2") {
 		return nil
 	}
 	for i, part := range s.parts {

@@ -38,6 +38,7 @@ type Backend struct {
 	library *dl.DynamicLibrary  // never closed: the program's calls stay bound to it
 	nvml    nvml.Interface      // nil unless initialised
 	opening map[int]chan opened // by index
+	exports sync.Map            // by function name
 	modules sync.Map            // by UUID. One failed reading must not change a GPU's scope.
 }
 
@@ -158,7 +159,11 @@ func (b *Backend) start() error {
 // has reports whether the library exports all of these functions.
 func (b *Backend) has(names ...string) bool {
 	for _, name := range names {
-		if b.library.Lookup(name) != nil {
+		exported, known := b.exports.Load(name)
+		if !known {
+			exported, _ = b.exports.LoadOrStore(name, b.library.Lookup(name) == nil)
+		}
+		if !exported.(bool) {
 			return false
 		}
 	}

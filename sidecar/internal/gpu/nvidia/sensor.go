@@ -19,9 +19,8 @@ type sensor struct {
 	parts  []nvml.Device // the GPU itself, or its MIG instances
 	info   gpu.Info
 
-	hasFields, hasPower, hasCounter, hasActivity bool // what the library exports
-	hasMemory, hasMemoryV2, hasTenants           bool
-	activitySeen                                 uint64
+	has          func(functions ...string) bool
+	activitySeen uint64
 }
 
 func (b *Backend) open(api nvml.Interface, index int) (*sensor, error) {
@@ -37,17 +36,7 @@ func (b *Backend) open(api nvml.Interface, index int) (*sensor, error) {
 	if ret != nvml.SUCCESS {
 		return nil, fmt.Errorf("reading its UUID: %w", ret)
 	}
-	s := &sensor{
-		device:      device,
-		info:        gpu.Info{ID: uuid, Vendor: b.Name(), Scope: gpu.ScopeGPU, KiloCount: kiloCount},
-		hasFields:   b.has("nvmlDeviceGetFieldValues"),
-		hasPower:    b.has("nvmlDeviceGetPowerUsage"),
-		hasCounter:  b.has("nvmlDeviceGetTotalEnergyConsumption"),
-		hasActivity: b.has("nvmlDeviceGetProcessUtilization"),
-		hasMemory:   b.has("nvmlDeviceGetMemoryInfo"),
-		hasMemoryV2: b.has("nvmlDeviceGetMemoryInfo_v2"),
-		hasTenants:  b.has("nvmlDeviceGetComputeRunningProcesses_v3") || b.has("nvmlDeviceGetComputeRunningProcesses_v2"),
-	}
+	s := &sensor{device: device, info: gpu.Info{ID: uuid, Vendor: b.Name(), Scope: gpu.ScopeGPU, KiloCount: kiloCount}, has: b.has}
 	b.describe(s)
 
 	whole := gpu.Part{File: fmt.Sprintf("/dev/nvidia%d", minor), Size: 1, Model: s.info.Name, Order: index}
@@ -55,6 +44,7 @@ func (b *Backend) open(api nvml.Interface, index int) (*sensor, error) {
 	if s.info.Parts = instances; len(instances) == 0 {
 		s.info.Parts, s.parts = []gpu.Part{whole}, []nvml.Device{device}
 	}
+	s.info.Specs = s.specs(api)
 	return s, err
 }
 
@@ -95,7 +85,7 @@ func (s *sensor) Power() (units.Power, error) {
 		return s.field(nvml.FI_DEV_POWER_AVERAGE, nvml.POWER_SCOPE_MODULE)
 	}
 	power, err := s.field(nvml.FI_DEV_POWER_INSTANT, nvml.POWER_SCOPE_GPU)
-	if (err == nil && power > 0) || !s.hasPower {
+	if (err == nil && power > 0) || !s.has("nvmlDeviceGetPowerUsage") {
 		return power, err
 	}
 	milliwatts, ret := s.device.GetPowerUsage()
@@ -103,7 +93,7 @@ func (s *sensor) Power() (units.Power, error) {
 }
 
 func (s *sensor) field(id, scope uint32) (units.Power, error) {
-	if !s.hasFields {
+	if !s.has("nvmlDeviceGetFieldValues") {
 		return 0, gpu.ErrAbsent
 	}
 	values := []nvml.FieldValue{{FieldId: id, ScopeId: scope}}
@@ -120,7 +110,7 @@ func (s *sensor) field(id, scope uint32) (units.Power, error) {
 }
 
 func (s *sensor) Count() (uint64, error) {
-	if !s.hasCounter {
+	if !s.has("nvmlDeviceGetTotalEnergyConsumption") {
 		return 0, gpu.ErrAbsent
 	}
 	count, ret := s.device.GetTotalEnergyConsumption()
@@ -128,7 +118,7 @@ func (s *sensor) Count() (uint64, error) {
 }
 
 func (s *sensor) Activity() ([]gpu.Process, error) {
-	if !s.hasActivity {
+	if !s.has("nvmlDeviceGetProcessUtilization") {
 		return nil, gpu.ErrAbsent
 	}
 	samples, ret := s.device.GetProcessUtilization(s.activitySeen)

@@ -1,0 +1,74 @@
+/* Copies what a step runs, for its record. Only the variables that are asked for leave slurmstepd. */
+#include <fnmatch.h>
+#include <string.h>
+
+#include <slurm/spank.h>
+
+#include "front.h"
+
+#define LONGEST_VARIABLE 2048
+
+/* The sidecar reads these itself. The site's own patterns are in a file that it writes. */
+static char always[] = "SLURM_JOB_NAME SLURM_JOB_NODELIST SLURM_JOB_NUM_NODES SLURM_STEP_NODELIST SLURM_HET_SIZE "
+		       "SLURM_ARRAY_JOB_ID SLURM_ARRAY_TASK_ID " SUMMARY_VARIABLE " SLURM_CONTAINER APPTAINER_CONTAINER "
+		       "_SLURM_SPANK_OPTION_pyxis_container_image PYXIS_CONTAINER_IMAGE KINETO_*";
+
+static bool append(struct stepwatt_list *list, const char *text)
+{
+	const size_t size = strlen(text) + 1;
+
+	if (size > sizeof(list->items) - list->size)
+		return false;
+	memcpy(list->items + list->size, text, size);
+	list->size += size;
+	return true;
+}
+
+static void copy_command(spank_t spank, struct stepwatt_list *command)
+{
+	static const char cut[] = "[cut short]";
+	char **argv;
+	int argc;
+
+	if (spank_get_item(spank, S_JOB_ARGV, &argc, &argv) != ESPANK_SUCCESS || !argv)
+		return;
+	for (int i = 0; i < argc && argv[i]; i++) {
+		if (command->size + strlen(argv[i]) + sizeof(cut) >= sizeof(command->items)) {
+			append(command, cut);
+			return;
+		}
+		append(command, argv[i]);
+	}
+}
+
+static void copy_variables(char **env, char *patterns, struct stepwatt_list *variables)
+{
+	char *rest, name[256];
+
+	for (char *pattern = strtok_r(patterns, " \n", &rest); pattern; pattern = strtok_r(NULL, " \n", &rest)) {
+		const size_t fixed = strcspn(pattern, "*");
+
+		for (char **variable = env; *variable; variable++) {
+			size_t length;
+
+			if (strncmp(*variable, pattern, fixed) != 0 || (length = strcspn(*variable, "=")) >= sizeof(name))
+				continue;
+			*(char *)mempcpy(name, *variable, length) = '\0';
+			if (fnmatch(pattern, name, 0) == 0 && strlen(*variable) < LONGEST_VARIABLE)
+				append(variables, *variable);
+		}
+	}
+}
+
+/* Call from the first hook: Slurm then clears the other plugins' options from the environment. */
+void details_copy(spank_t spank, struct stepwatt_step *step)
+{
+	char wanted[8192], **env;
+
+	copy_command(spank, &step->command);
+	if (spank_get_item(spank, S_JOB_ENV, &env) != ESPANK_SUCCESS || !env)
+		return;
+	read_text(RUN_DIR "/variables", wanted, sizeof(wanted));
+	copy_variables(env, always, &step->variables);
+	copy_variables(env, wanted, &step->variables);
+}

@@ -1,0 +1,42 @@
+/* What follows each task's exit. Under contain_spank this runs in a child that shares our memory, where Go cannot. */
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include <slurm/slurm.h>
+#include <slurm/spank.h>
+
+#include "front.h"
+
+static atomic_uint tasks_ended;
+
+/* If the sidecar has failed, nothing says whose turn it is to speak, so only a script does. */
+static void print_summary(const struct stepwatt_step *step, bool asked)
+{
+	struct stepwatt_answer answer = step_last_answer();
+	char *rest;
+
+	if (!answer.summary[0] && answer.problem[0] && asked && step->step_id == SLURM_BATCH_SCRIPT)
+		slurm_spank_log("stepwatt: no summary: %s", answer.problem);
+	for (char *line = strtok_r(answer.summary, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+		slurm_spank_log("stepwatt: %s", line);
+}
+
+void ending_task_exit(spank_t spank, struct stepwatt_step *step, bool summary_asked)
+{
+	uint32_t tasks = 0, node = 0;
+	int status;
+
+	if (spank_get_item(spank, S_TASK_EXIT_STATUS, &status) == ESPANK_SUCCESS && status >= step->wait_status) {
+		step->wait_status = status; /* Slurm too keeps the highest */
+		step->has_wait_status = true;
+	}
+	spank_get_item(spank, S_JOB_LOCAL_TASK_COUNT, &tasks);
+	spank_get_item(spank, S_JOB_NODEID, &node);
+	if (++tasks_ended != tasks)
+		return;
+	if (!step_read_by_slurm())
+		step_read();
+	if (node == 0 || step->step_id == SLURM_BATCH_SCRIPT)
+		print_summary(step, summary_asked);
+}

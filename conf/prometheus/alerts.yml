@@ -1,0 +1,39 @@
+# Prometheus rules for a scrape job named "stepwatt".
+groups:
+  - name: stepwatt
+    rules:
+      - alert: StepwattDown
+        expr: up{job="stepwatt"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: "The sidecar on {{ $labels.instance }} is down, so its jobs are not metered." }
+      - alert: StepwattNodeUnfit
+        expr: stepwatt_faults > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.instance }} has a lost or clogged GPU: run `stepwatt check` there." }
+      - alert: StepwattSensorDead
+        expr: stepwatt_gpu_health{health=~"stale|lost"} == 1
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: "{{ $labels.gpu }} on {{ $labels.instance }} is {{ $labels.health }}, and measures nothing." }
+      - alert: StepwattSensorDegraded
+        expr: stepwatt_gpu_health{health=~"degraded|paused"} == 1 or stepwatt_library_up == 0
+        for: 30m
+        labels: { severity: warning }
+        annotations: { summary: "A GPU on {{ $labels.instance }} is not metered as it should be: run `stepwatt status` there." }
+      - alert: StepwattCannotStore
+        expr: stepwatt_store_up == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} keeps its records in memory only." }
+      - alert: StepwattCannotArchive
+        expr: stepwatt_archive_up == 0
+        for: 30m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} cannot write to the archive." }
+      - alert: StepwattGPUUnused
+        expr: stepwatt_gpu_utilization_ratio == 0 and stepwatt_gpu_allocated == 1
+        for: 1h
+        labels: { severity: info }
+        annotations: { summary: "A job has held {{ $labels.gpu }} on {{ $labels.instance }} for an hour without using it." }

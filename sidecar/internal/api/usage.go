@@ -1,0 +1,112 @@
+package api
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/snapshot"
+)
+
+// EstimatedShare is the method of a figure that is a share of a sensor.
+const EstimatedShare = "estimated share"
+
+// Usage is what a step or a job has used on one node. GET /v1/jobs/{id} answers with a list of them, and
+// each file in the archive is one. In GET /v1/status they have no snapshot and no details.
+type Usage struct {
+	Node          string             `json:"node"`
+	Job           uint32             `json:"job"`
+	Step          string             `json:"step,omitempty"` // none for the job itself
+	Restarts      int                `json:"restarts"`
+	UID           *uint32            `json:"uid"`
+	User          string             `json:"user,omitempty"`
+	Name          string             `json:"name,omitempty"`
+	Partition     string             `json:"partition,omitempty"`
+	Account       string             `json:"account,omitempty"`
+	Start         time.Time          `json:"start"`
+	End           time.Time          `json:"end,omitzero"`    // none while it runs
+	Watts         *float64           `json:"watts,omitempty"` // while it runs
+	Joules        *float64           `json:"joules"`
+	Sensors       []SensorUsage      `json:"sensors"`
+	UnmeteredGPUs int                `json:"unmetered_gpus"`
+	Partial       bool               `json:"partial"`
+	Interrupted   bool               `json:"interrupted"`
+	Gate          *Decision          `json:"gate,omitempty"`
+	Snapshot      *snapshot.Snapshot `json:"snapshot,omitempty"`
+}
+
+// ID is the job's or the step's, as in sacct's JobIDRaw.
+func (u Usage) ID() string {
+	if u.Step == "" {
+		return fmt.Sprint(u.Job)
+	}
+	return fmt.Sprint(u.Job, ".", u.Step)
+}
+
+// Ran is what was run, as far as it is known.
+func (u Usage) Ran() snapshot.Step {
+	if u.Snapshot == nil {
+		return snapshot.Step{}
+	}
+	return u.Snapshot.Step
+}
+
+// SensorUsage is one sensor's part in a Usage.
+type SensorUsage struct {
+	ID         string   `json:"id"`
+	Indexes    []int    `json:"indexes"` // GRES indexes
+	Scope      string   `json:"scope"`
+	Method     string   `json:"method"`
+	Joules     *float64 `json:"joules"`
+	GapSeconds float64  `json:"gap_seconds"`
+	Doubtful   bool     `json:"doubtful"`
+	SensorDetails
+}
+
+// SensorDetails are each left out if unknown. Watts are the step's share of a shared sensor.
+type SensorDetails struct {
+	GPU         *snapshot.GPU `json:"gpu,omitempty"`
+	MeanWatts   *float64      `json:"mean_watts,omitempty"` // over the time that was measured
+	PeakWatts   *float64      `json:"peak_watts,omitempty"`
+	MeanCoreMHz *float64      `json:"mean_core_mhz,omitempty"` // while it was busy
+	// Throttled is the percentage of the readings in which each cause held the clocks down.
+	Throttled map[string]float64 `json:"throttled_percent,omitzero"`
+	Parts     []PartUsage        `json:"parts,omitempty"`
+	Curve     *Curve             `json:"curve,omitempty"`
+	Evidence  *Evidence          `json:"evidence,omitempty"`
+}
+
+// PartUsage is about one GRES index. On shards, its figures include the other jobs' there.
+type PartUsage struct {
+	Index           int      `json:"index"`
+	Part            int      `json:"part"` // its position in the GPU's parts
+	MeanBusyPercent *float64 `json:"mean_busy_percent"`
+	BusyReadings    int64    `json:"busy_readings"`
+	PeakMemoryBytes *int64   `json:"peak_memory_bytes"`
+}
+
+// Curve is the mean power in each period from the start.
+type Curve struct {
+	PeriodSeconds float64    `json:"period_seconds"`
+	Watts         []*float64 `json:"watts"`
+}
+
+// Evidence is what a figure can be checked against.
+type Evidence struct {
+	// Opened and Closed are null if the counter was not in use then.
+	Opened *Edge `json:"opened"`
+	Closed *Edge `json:"closed"`
+	// SensorJoules is all that the sensor used in the time that was charged, before any split.
+	SensorJoules    float64 `json:"sensor_joules"`
+	Integrated      bool    `json:"integrated"` // power stood in for the counter at some time
+	SplitByActivity bool    `json:"split_by_activity"`
+	Size            int     `json:"size"` // of the parts held
+	SensorSize      int     `json:"sensor_size"`
+	Share           int     `json:"share,omitempty"` // shards, or percent of MPS
+}
+
+// Edge is the energy counter at the start or the end.
+type Edge struct {
+	Count uint64 `json:"count"`
+	// BridgedJoules were used between that reading and the edge, going by the power readings.
+	BridgedJoules float64 `json:"bridged_joules"`
+}

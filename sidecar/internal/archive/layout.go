@@ -1,0 +1,52 @@
+// Package archive keeps a copy of every record in a directory that the nodes share.
+//
+// It needs only owners and modes, so it works on any file system and with root squashed. All of it is a
+// service user's. Each user's records are in a folder with a secret name, which only their key tells:
+//
+//	keys/UID                          the user's own file, holding SECRET
+//	records/SECRET/BUCKET/JOB/*.json  records/ cannot be listed
+//	records/SECRET/BUCKET/TASK        a link from an array task's name to its job
+//	admin/users/UID                   a link to SECRET, for the admins' group alone
+//	admin/jobs/BUCKET/NAME.UID        whose each job is
+//	totals/NODE.json                  anonymous, for everyone
+package archive
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"strconv"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+)
+
+const (
+	keysDir    = "keys"
+	recordsDir = "records"
+	adminDir   = "admin"
+	usersDir   = adminDir + "/users"
+	jobsDir    = adminDir + "/jobs"
+	totalsDir  = "totals"
+
+	jobsInBucket = 1000
+	noOwner      = "unknown" // without the SPANK hooks
+)
+
+func ownerName(uid *uint32) string {
+	if uid == nil {
+		return noOwner
+	}
+	return strconv.FormatUint(uint64(*uid), 10)
+}
+
+func jobPath(name api.JobName) string {
+	return filepath.Join(fmt.Sprint(name.ID/jobsInBucket), name.String())
+}
+
+func filePrefix(step string) string { return cmp.Or(step, "job") + "." }
+
+// fileName is the same each time that a record is written.
+func fileName(record api.Usage) string {
+	return fmt.Sprintf("%s%s.%d.json", filePrefix(record.Step), url.PathEscape(record.Node), record.Start.UnixMicro())
+}

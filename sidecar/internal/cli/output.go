@@ -1,0 +1,76 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/config"
+	"github.com/stepwatt/stepwatt/sidecar/internal/term"
+)
+
+// output is sacct's flags for the form of a table.
+type output struct{ json, parsable, csv, noHeader bool }
+
+func newOutput(command *cobra.Command) *output {
+	o := &output{}
+	command.Flags().BoolVar(&o.json, "json", false, "print JSON")
+	command.Flags().BoolVarP(&o.parsable, "parsable2", "P", false, "print rows with | between their fields")
+	command.Flags().BoolVar(&o.csv, "csv", false, "print rows as CSV")
+	command.Flags().BoolVarP(&o.noHeader, "noheader", "n", false, "print rows with no heading")
+	command.MarkFlagsMutuallyExclusive("json", "parsable2", "csv")
+	return o
+}
+
+func (o *output) layout() term.Layout {
+	switch {
+	case o.csv:
+		return term.CSV
+	case o.parsable:
+		return term.Parsable
+	default:
+		return term.Aligned
+	}
+}
+
+func (o *output) table(command *cobra.Command, header []string) *term.Table {
+	if o.noHeader {
+		header = nil
+	}
+	return term.NewTable(command.OutOrStdout(), o.layout(), term.PaletteOf(command.OutOrStdout()), header)
+}
+
+// configFlag gives the function that loads the file that the flag names.
+func configFlag(command *cobra.Command) func() (config.Config, error) {
+	path := command.Flags().String("config", "", "read `FILE` instead of "+config.DefaultPath)
+	return func() (config.Config, error) { return config.Load(*path) }
+}
+
+func warn(command *cobra.Command, format string, args ...any) {
+	fmt.Fprintln(command.ErrOrStderr(), "stepwatt:", term.Printable(fmt.Sprintf(format, args...)))
+}
+
+// writeTo writes to a file, or for "-", to stdout.
+func writeTo(command *cobra.Command, path string, write func(io.Writer) error) error {
+	if path == "-" {
+		return write(command.OutOrStdout())
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(write(file), file.Close())
+}
+
+// takes checks the number of arguments, and otherwise shows how the command is used.
+func takes(count int) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if len(args) != count {
+			return fmt.Errorf("usage: %s", command.UseLine())
+		}
+		return nil
+	}
+}

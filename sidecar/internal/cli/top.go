@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	xterm "golang.org/x/term"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/render"
+	"github.com/stepwatt/stepwatt/sidecar/internal/term"
+)
+
+const (
+	// The alternate screen, with no cursor and no wrapping.
+	enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l"
+	leaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
+	plainWidth  = 120
+)
+
+func topCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "top", Short: "Watch this node's GPUs and jobs", Args: cobra.NoArgs,
+		Long:    "Watch this node's GPUs and jobs, until q is pressed. If the output is no terminal, it is printed once.",
+		Example: "  srun --overlap --jobid=12 --pty stepwatt top",
+	}
+	sidecar := newClient(command)
+	seconds := command.Flags().Float64P("delay", "d", 1, "seconds between updates")
+	command.RunE = func(command *cobra.Command, _ []string) error {
+		if inRange := *seconds >= 0.1 && *seconds <= 3600; !inRange {
+			return errors.New("--delay must be from 0.1 to 3600 seconds")
+		}
+		status, _, err := sidecar.status(http.MethodGet, "/v1/status")
+		if err != nil {
+			return err
+		}
+		out := command.OutOrStdout()
+		top := &render.Top{Palette: term.PaletteOf(out)}
+		if top.Host, _ = os.Hostname(); !term.IsTerminal(out) || os.Getenv("TERM") == "dumb" {
+			_, err := fmt.Fprintln(out, strings.Join(top.Frame(status, plainWidth), "\n"))
+			return err
+		}
+		watch(out, time.Duration(*seconds*float64(time.Second)), func(width int) []string {
+			status, _, err := sidecar.status(http.MethodGet, "/v1/status")
+			if err != nil {
+				return []string{top.Palette.Warning(term.Printable(err.Error()))}
+			}
+			return top.Frame(status, width)
+		})
+		return nil
+	}
+	return command
+}
+
+// watch redraws the terminal until a key or a signal ends it.
+func watch(out io.Writer, every time.Duration, frame func(width int) []string) {
+	events := make(chan os.Signal, 1)
+	signal.Notify(events, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGWINCH)
+	defer signal.Stop(events)
+	if saved, err := xterm.MakeRaw(syscall.Stdin); err == nil {
+		defer func() { _ = xterm.Restore(syscall.Stdin, saved) }()
+		go func() {
+			for key := []byte{0}; !strings.Contains("qQ\x03\x04", string(key)); {
+				if _, err := os.Stdin.Read(key); err != nil {
+					break
+				}
+			}
+			events <- syscall.SIGINT
+		}()
+	}
+	fmt.Fprint(out, enterScreen)
+	defer fmt.Fprint(out, leaveScreen)
+
+	for ticks := time.Tick(every); ; {
+		width, height, err := xterm.GetSize(syscall.Stdout)
+		if err != nil || height < 2 {
+			width, height = 80, 24
+		}
+		lines := frame(width)
+		if len(lines) > height {
+			lines = append(lines[:height-1], fmt.Sprintf("(%d more lines)", len(lines)-height+1))
+		}
+		fmt.Fprint(out, "\x1b[H\x1b[K"+strings.Join(lines, "\r\n\x1b[K")+"\x1b[J")
+		select {
+		case <-ticks:
+		case event := <-events:
+			if event != syscall.SIGWINCH {
+				return
+			}
+		}
+	}
+}

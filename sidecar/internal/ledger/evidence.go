@@ -1,0 +1,63 @@
+package ledger
+
+import (
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
+	"github.com/stepwatt/stepwatt/sidecar/internal/snapshot"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+// Evidence is what was seen of a sensor while it was held. No figure is computed from it.
+type Evidence struct {
+	GPU   snapshot.GPU   `json:"gpu,omitzero"`
+	Track snapshot.Track `json:"track,omitzero"`
+	// Opened and Closed are where the meter stood when the count began, and at Slurm's last read.
+	Opened *meter.Mark `json:"opened,omitempty"`
+	Closed *meter.Mark `json:"closed,omitempty"`
+}
+
+// Witness shows the step and its job a sensor. The first sighting opens the evidence of each.
+func (s *Step) Witness(seen snapshot.Sighting) {
+	for _, tab := range [...]*Tab{s.Tabs[seen.Info.ID], s.job.Tabs[seen.Info.ID]} {
+		if tab == nil {
+			continue
+		}
+		if tab.mark = new(seen.Mark); tab.Opened == nil {
+			tab.Opened = tab.mark
+		}
+		if tab.GPU.Vendor == "" {
+			tab.GPU = snapshot.GPUOf(seen)
+		}
+	}
+}
+
+// LeaveSettings notes a sensor's settings as the step ends.
+func (s *Step) LeaveSettings(sensor string, settings gpu.Settings) {
+	for _, tab := range [...]*Tab{s.Tabs[sensor], s.job.Tabs[sensor]} {
+		if tab != nil {
+			tab.GPU.AtEnd = snapshot.SettingsOf(settings)
+		}
+	}
+}
+
+// Watch adds a sensor's readings to its holders' tracks. Power is 0, and the others nil, if unknown.
+func (l *Ledger) Watch(sensor string, now time.Duration, power units.Power, memory []gpu.Memory, load *gpu.Load) {
+	for _, s := range l.split(sensor, units.Energy(power), now, nil) {
+		track, at := &s.tab.Track, now-s.holder.Began
+		track.AddPower(at, units.Power(s.amount))
+		var parts []int
+		for _, held := range s.tab.Parts {
+			if held.Part < len(memory) && memory[held.Part].Total > 0 {
+				track.AddMemory(held.Part, memory[held.Part].Used)
+			}
+			if load != nil {
+				parts = append(parts, held.Part)
+			}
+		}
+		if load != nil {
+			track.AddLoad(at, *load, parts)
+		}
+	}
+}

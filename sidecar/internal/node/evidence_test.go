@@ -1,0 +1,54 @@
+package node
+
+import (
+	"math"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/render"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+func TestTheEvidenceAccountsForTheFigure(t *testing.T) {
+	for name, c := range map[string]struct {
+		meanwhile func(r *rig, s *fakeStepd)
+		joules    float64
+		lines     []string
+	}{
+		"alone":        {func(*rig, *fakeStepd) {}, 3000, []string{"3,000.000 J  its counter went from"}},
+		"a neighbour":  {func(r *rig, _ *fakeStepd) { r.launch(2, 0, "3", "3") }, 2250, []string{"-            750.000 J  25% for the others", "held 1 of 2 parts"}},
+		"a bad sensor": {func(r *rig, _ *fakeStepd) { r.gpus[2].frozen = true; r.run(8 * time.Second) }, 5400, []string{"going by its power where its counter"}},
+		"a restart": {func(r *rig, s *fakeStepd) {
+			r.stop()
+			r.kill()
+			r.pass(10 * time.Second)
+			r.start()
+			s.call(wire.OpBegin)
+		}, 6000, []string{"6,000.000 J  its counter went from"}},
+	} {
+		r := newRig(t, t.TempDir())
+		r.gpus[2].power = 300 * units.Watt
+		r.run(3 * time.Second)
+		s := r.launch(1, 0, "2", "2")
+		r.run(5 * time.Second)
+		c.meanwhile(r, s)
+		r.run(5 * time.Second)
+		s.end()
+		records, _ := r.Records(api.Root, api.JobName{ID: 1}, true)
+		step, _ := render.Join(records)[0].Step("0")
+		var out strings.Builder
+		derived, use := render.Explain(&out, step), step.Records[0].Sensors[0]
+		if math.Abs(float64(derived)-c.joules) > 1 || *use.PeakWatts != 300 || *use.Parts[0].MeanBusyPercent != 30 || strings.Contains(out.String(), "not charged") {
+			t.Errorf("%s: %+v\n%s", name, use, &out)
+		}
+		for _, line := range c.lines {
+			if !strings.Contains(out.String(), line) {
+				t.Errorf("%s: no %q in %s", name, line, &out)
+			}
+		}
+		r.kill()
+	}
+}

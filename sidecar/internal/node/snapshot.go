@@ -1,0 +1,105 @@
+package node
+
+import (
+	"cmp"
+	"fmt"
+	"syscall"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
+	"github.com/stepwatt/stepwatt/sidecar/internal/render"
+	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/internal/snapshot"
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+// summaryVariable holds the id of a job whose script prints its summary, so that its sruns do not.
+const summaryVariable = "SLURM_STEPWATT_SUMMARY"
+
+// takeSnapshot describes a step the first time that it is seen. Its job learns what it can from it.
+func (n *Node) takeSnapshot(step *ledger.Step, r *registration, held ledger.Claim) {
+	job := &step.Job().Snapshot
+	if step.Snapshot.Version == "" {
+		step.Snapshot = snapshot.Snapshot{Machine: n.Machine, Version: api.Version, Step: r.ran}
+	}
+	step.Snapshot.Identified = identifiedBy(r, held)
+	if job.Version == "" || (!r.id.Step.Numbered() && job.Identified != byProbe) {
+		job.Machine, job.Version, job.Identified = n.Machine, api.Version, step.Snapshot.Identified
+	}
+	if spank := r.step.Spank; spank != nil {
+		s, ran := &job.Step, step.Snapshot.Step
+		nodes, count := snapshot.JobNodes(spank)
+		s.Name, s.User, s.ArrayTask = cmp.Or(s.Name, ran.Name), cmp.Or(s.User, ran.User), cmp.Or(s.ArrayTask, ran.ArrayTask)
+		s.Nodes, s.NodeCount, s.Heterogeneous = cmp.Or(s.Nodes, nodes), cmp.Or(s.NodeCount, count), s.Heterogeneous || ran.Heterogeneous
+	}
+}
+
+const byProbe = "asking the kernel which device files its cgroup may open"
+
+func identifiedBy(r *registration, held ledger.Claim) string {
+	switch {
+	case held.Probed:
+		return byProbe
+	case r.id.Step == slurm.Extern:
+		return "SLURM_JOB_GPUS in the job's prolog, and gres.conf"
+	case r.id.Step.Numbered():
+		return "slurmstepd's SLURM_STEP_GPUS, and gres.conf"
+	default:
+		return "slurmstepd's SLURM_JOB_GPUS, and gres.conf"
+	}
+}
+
+// updateSnapshot adds what is known only once the tasks have started, or ended.
+func updateSnapshot(step *ledger.Step, spank *wire.Spank) {
+	if spank == nil {
+		return
+	}
+	if step.Snapshot.Step.Directory = spank.Directory; spank.WaitStatus != nil {
+		step.Snapshot.Step.Exit = snapshot.ExitOf(syscall.WaitStatus(*spank.WaitStatus))
+	}
+}
+
+// witness shows a step and its job their sensors, which must be booked up to now.
+func (n *Node) witness(step *ledger.Step) []sampler.Report {
+	reports := n.sampler.ReportsOf(step.Job().Sensors())
+	for _, report := range reports {
+		step.Witness(report.Sighting())
+	}
+	return reports
+}
+
+// summarises reports whether the step is the one to print a summary.
+func (n *Node) summarises(step *ledger.Step) bool {
+	r := n.registrations[step]
+	if r == nil || r.step.Spank == nil || step.ID == slurm.Extern {
+		return false
+	}
+	if step.ID.Numbered() && r.step.Spank.Variables[summaryVariable] == fmt.Sprint(r.id.Job) {
+		return false
+	}
+	if r.asked.Summary != nil {
+		return *r.asked.Summary
+	}
+	return n.SummaryByDefault && len(step.Job().Tabs)+step.Job().Unmetered > 0
+}
+
+// summary is about the job if the step is its script.
+func (n *Node) summary(step *ledger.Step) []string {
+	if verdict := n.verdict(step); !n.summarises(step) || (verdict != nil && verdict.Refused) {
+		return nil
+	}
+	if step.ID.Numbered() {
+		return render.Summary(n.ledger.Running(step, n.Now()).Usage(), n.Factors)
+	}
+	return render.Summary(n.ledger.RunningJob(step.Job(), n.Now()).Usage(), n.Factors)
+}
+
+// environment is what the step's tasks are to be given.
+func (n *Node) environment(step *ledger.Step) (variables []string) {
+	// A script that wants no summary wants none from its sruns either.
+	if r := n.registrations[step]; r != nil && !step.ID.Numbered() && (n.summarises(step) || r.asked.Summary != nil) {
+		variables = append(variables, fmt.Sprint(summaryVariable, "=", r.id.Job))
+	}
+	return variables
+}

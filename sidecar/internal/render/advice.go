@@ -1,0 +1,72 @@
+package render
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/term"
+)
+
+const (
+	enoughReadings  = 2  // a second apart
+	enoughToAverage = 10 // before low use is more than a slow start
+	lowBusyPercent  = 25
+	notableThrottle = 10 // percent of the readings
+)
+
+// caveats say how the figure falls short of the truth, or goes beyond the GPUs.
+func (r Run) caveats() []string {
+	var notes []string
+	add := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
+	for _, record := range r.Records {
+		if record.UnmeteredGPUs > 0 {
+			add("%s on %s had no sensor, and is left out.", term.Count(record.UnmeteredGPUs, "GPU"), record.Node)
+		}
+		if record.Interrupted {
+			add("Its end on %s was not seen, so the figure may be short.", record.Node)
+		}
+		if record.Partial {
+			add("Its GPUs on %s are known only from its steps, so the figure may be short.", record.Node)
+		}
+	}
+	for _, g := range r.gpus() {
+		if g.GapSeconds > 0 {
+			add("%s was not measured for %s. Nothing is counted for that time.", g.label, term.Seconds(g.GapSeconds))
+		}
+		if g.Doubtful {
+			add("%s's readings were doubtful: stuck, sparse, or at odds with each other.", g.label)
+		}
+		if g.Scope == "module" || g.Scope == "apu" {
+			add("%s's sensor includes the CPU beside it.", g.label)
+		}
+	}
+	return notes
+}
+
+// advice is what the user could do better. On a shared GPU the readings are not theirs alone.
+func (r Run) advice() []string {
+	var notes []string
+	add := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
+	for _, g := range r.gpus() {
+		for _, part := range g.Parts {
+			label := fmt.Sprint(g.label[:len(g.label)-len(Indexes(g.Indexes))], part.Index)
+			switch busy := part.MeanBusyPercent; {
+			case busy == nil || part.BusyReadings < enoughReadings:
+			case *busy == 0:
+				add("%s never worked: it was idle in all %d readings. Ask for fewer GPUs, or check that the program uses them all.", label, part.BusyReadings)
+			case *busy < lowBusyPercent && part.BusyReadings >= enoughToAverage:
+				add("%s was busy only %s of the time. It may be waiting for data or for the CPU.", label, term.Percent(*busy))
+			}
+		}
+		for _, cause := range slices.Sorted(maps.Keys(g.Throttled)) {
+			if g.Throttled[cause] >= notableThrottle {
+				add("%s was slowed (%s) in %s of the readings.", g.label, cause, term.Percent(g.Throttled[cause]))
+			}
+		}
+		if from, to := g.spec().AtStart.PowerLimitWatts, g.spec().AtEnd.PowerLimitWatts; from > 0 && to > 0 && from != to {
+			add("%s's power limit changed from %s to %s.", g.label, term.Watts(from), term.Watts(to))
+		}
+	}
+	return notes
+}

@@ -1,0 +1,62 @@
+package render
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/term"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+const notesInSummary = 3 // of each kind
+
+// Summary is a few printable lines about one node's record.
+func Summary(record api.Usage, factors units.Factors) []string {
+	r, ran := Run{Records: []api.Usage{record}}, record.Ran()
+	whole := ran.NodeCount <= 1 && !ran.Heterogeneous
+	subject := r.title()
+	if ran.NodeCount > 1 {
+		subject += fmt.Sprintf(" ran on %d nodes. Its part on %s alone", ran.NodeCount, record.Node)
+	} else if !whole {
+		subject += fmt.Sprintf(" has other components. Its part on %s alone", record.Node)
+	}
+
+	var lines []string
+	switch {
+	case len(record.Sensors)+record.UnmeteredGPUs == 0:
+		lines = append(lines, subject+" had no GPUs")
+	case record.Joules == nil:
+		lines = append(lines, subject+" was not measured")
+	default:
+		line := fmt.Sprintf("%s used %s on %s in %s", subject, energy(*record.Joules), r.models(), term.Duration(r.elapsed()))
+		if mean := r.meanWatts(); mean != nil {
+			line += ", a mean of " + term.Watts(*mean)
+		}
+		if lines = append(lines, line+", by "+r.methods()); whole {
+			for _, f := range footprint(*record.Joules, factors) {
+				lines = append(lines, strings.ToLower(f.Label)+": "+f.Text)
+			}
+		}
+	}
+	for _, notes := range [][]string{r.caveats(), r.advice()} {
+		if more := len(notes) - notesInSummary; more > 0 {
+			notes = append(notes[:notesInSummary], fmt.Sprintf("(and %d more of the kind)", more))
+		}
+		lines = append(lines, notes...)
+	}
+
+	switch {
+	case record.Job == 0:
+	case whole:
+		lines = append(lines, "for more: stepwatt show "+record.ID())
+	case record.Step == "":
+		lines = append(lines, fmt.Sprintf("for the total: stepwatt report --by job -j %d", record.Job))
+	default:
+		lines = append(lines, "for the total: stepwatt report --by step -j "+record.ID())
+	}
+	for i := range lines {
+		lines[i] = term.Clip(lines[i], 200)
+	}
+	return lines
+}

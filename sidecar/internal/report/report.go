@@ -1,0 +1,201 @@
+// Package report adds up sacct's energy across the cluster. Its memory does not grow with the rows.
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+)
+
+// Groupings are what a report can be by.
+var Groupings = []string{"user", "account", "partition", "job", "step"}
+
+// Query says what to report.
+type Query struct {
+	By         string
+	Start, End time.Time // a run counts if it ended at the start or later, and before the end
+	Options    []string  // sacct's, which select the jobs
+	ByJobs     bool      // they name some
+	Cutover    time.Time
+	// Check says how a run's figure falls short, or "". It may be nil.
+	Check func(run slurm.Row) string
+}
+
+// Line is a group's total, or a job's or a step's.
+type Line struct {
+	Key  string
+	Job  *slurm.Row // for a job, its last run
+	Runs int
+	// Joules and GPUSeconds leave out the runs that lack them.
+	Joules                uint64
+	GPUSeconds            uint64
+	Unmeasured, Uncounted int // runs with GPUs but no joules, and with joules but no GPUs
+	Partial               int
+	Note                  string // for a job
+}
+
+func (l *Line) add(other Line) {
+	l.Runs, l.Joules, l.GPUSeconds = l.Runs+other.Runs, l.Joules+other.Joules, l.GPUSeconds+other.GPUSeconds
+	l.Unmeasured, l.Uncounted, l.Partial = l.Unmeasured+other.Unmeasured, l.Uncounted+other.Uncounted, l.Partial+other.Partial
+}
+
+// The reasons for listing a row apart. All but Partial keep it out of every total.
+const (
+	Running    = "running"
+	Impossible = "impossible"
+	Early      = "before the cut-over"
+	Partial    = "partial"
+)
+
+// listedApart is how many rows are kept for each reason.
+const listedApart = 100
+
+// Apart is the rows that have one reason.
+type Apart struct {
+	Reason string     `json:"reason"`
+	Count  int        `json:"count"`
+	First  []ApartRow `json:"first"`
+}
+
+// ApartRow is one of them.
+type ApartRow struct {
+	Job    string `json:"job"`
+	User   string `json:"user"`
+	Detail string `json:"detail"`
+}
+
+// Result is what is known only at the end.
+type Result struct {
+	Total Line // none by step, as steps overlap
+	Apart []Apart
+}
+
+// ceilingWatts is several times what any GPU draws. A node has no more than mostGPUs.
+const (
+	ceilingWatts = 5000
+	mostGPUs     = 40
+	overrun      = 2 * time.Minute // a job's steps can outlast its elapsed time
+)
+
+type tally struct {
+	Query
+	emit   func(Line)
+	groups map[string]*Line // by job, only those that may run again
+	apart  map[string]*Apart
+	total  Line
+}
+
+// Run hands over the report's lines: groups in order of energy, and jobs and steps as they come.
+func Run(q Query, source Source, emit func(Line)) (Result, error) {
+	t := &tally{Query: q, emit: emit, groups: map[string]*Line{}, apart: map[string]*Apart{}, total: Line{Key: "TOTAL"}}
+	if err := q.scan(source, t.takeStep, t.takeRun); err != nil {
+		return Result{}, err
+	}
+	for _, line := range slices.SortedFunc(maps.Values(t.groups), func(a, b *Line) int { return cmp.Or(cmp.Compare(b.Joules, a.Joules), cmp.Compare(a.Key, b.Key)) }) {
+		emit(*line)
+	}
+	result := Result{Total: t.total, Apart: []Apart{}}
+	for _, reason := range []string{Partial, Running, Impossible, Early} {
+		if apart := t.apart[reason]; apart != nil {
+			result.Apart = append(result.Apart, *apart)
+		}
+	}
+	return result, nil
+}
+
+// excluded says why a row of this run cannot be counted, if it cannot.
+func (t *tally) excluded(run, row slurm.Row) (reason, detail string) {
+	// A job on shards has no GPUs in Slurm's eyes.
+	most := ceilingWatts * float64(cmp.Or(run.GPUs, mostGPUs*run.NodeCount)) * (max(row.Elapsed, row.End.Sub(row.Start)) + overrun).Seconds()
+	switch {
+	case run.End.IsZero():
+		return Running, "since " + run.Start.Format(time.DateTime)
+	case run.Start.Before(t.Cutover):
+		return Early, fmt.Sprintf("started %s; sacct has %d J", run.Start.Format(time.DateTime), row.Joules)
+	case run.End.Before(run.Start):
+		return Impossible, "it ended before it started"
+	case float64(row.Joules) > most:
+		return Impossible, fmt.Sprintf("%d J in %s", row.Joules, row.Elapsed)
+	}
+	return "", ""
+}
+
+func (t *tally) setApart(reason string, run, row slurm.Row, detail string) {
+	if t.apart[reason] == nil {
+		t.apart[reason] = &Apart{Reason: reason}
+	}
+	apart := t.apart[reason]
+	if apart.Count++; len(apart.First) < listedApart {
+		apart.First = append(apart.First, ApartRow{row.Label, run.User, detail})
+	}
+}
+
+func lineOf(row slurm.Row) Line {
+	line := Line{Key: row.Label, Job: &row, Runs: 1, Joules: row.Joules, GPUSeconds: uint64(row.GPUs) * uint64(row.Elapsed.Seconds())}
+	if row.GPUs > 0 && row.Joules == 0 && row.Elapsed > time.Second {
+		line.Unmeasured, line.Note = 1, "it had GPUs, but nothing was measured"
+	} else if row.GPUs == 0 && row.Joules > 0 {
+		line.Uncounted = 1
+	}
+	return line
+}
+
+func (t *tally) takeStep(run, step slurm.Row) {
+	if t.By != "step" || step.Step == "extern" {
+		return
+	}
+	judged := run
+	if run.End.IsZero() && t.ByJobs && !step.End.IsZero() {
+		judged.End = step.End // someone who names a job wants its finished steps
+	}
+	if reason, detail := t.excluded(judged, step); reason == Impossible {
+		t.setApart(reason, run, step, detail)
+	} else if reason == "" {
+		step.User, step.Account, step.Partition = run.User, run.Account, run.Partition
+		line := lineOf(step)
+		if note := t.check(judged, step); line.Note == "" && note != "" {
+			line.Partial, line.Note = 1, note
+		}
+		t.emit(line)
+	}
+}
+
+func (t *tally) check(run, row slurm.Row) string {
+	if t.Check == nil || row.Joules == 0 {
+		return ""
+	}
+	row.UID = run.UID
+	return t.Check(row)
+}
+
+func (t *tally) takeRun(run slurm.Row) {
+	if reason, detail := t.excluded(run, run); reason != "" {
+		t.setApart(reason, run, run, detail)
+		return
+	}
+	if t.By == "step" {
+		return
+	}
+	line := lineOf(run)
+	if line.Note = cmp.Or(line.Note, t.check(run, run)); line.Note != "" {
+		line.Partial = 1
+		t.setApart(Partial, run, run, line.Note)
+	}
+	t.total.add(line)
+
+	key := map[string]string{"user": run.User, "account": run.Account, "partition": run.Partition, "job": fmt.Sprint(run.Job, " ", run.UID)}[t.By]
+	group := cmp.Or(t.groups[key], &Line{Key: key})
+	if group.add(line); t.By == "job" {
+		group.Key, group.Job, group.Note = line.Key, line.Job, cmp.Or(group.Note, line.Note)
+	}
+	if t.By != "job" || slices.Contains([]string{"REQUEUED", "NODE_FAIL", "PREEMPTED", "RESIZING", "BOOT_FAIL"}, run.State) {
+		t.groups[key] = group
+		return
+	}
+	delete(t.groups, key)
+	t.emit(*group)
+}

@@ -1,0 +1,138 @@
+package slurm
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Row is a line of sacct's: one run of a job, or one of its steps.
+type Row struct {
+	Job                                          uint32
+	Step                                         string // "" for the job itself
+	Label                                        string // sacct's JobID, such as 12_3
+	UID                                          uint32
+	User, Account, Partition, State, Nodes, Name string
+	Start, End                                   time.Time // zero if it has not come
+	Elapsed                                      time.Duration
+	GPUs                                         int // 0 also if Slurm does not track them
+	NodeCount                                    int
+	Joules                                       uint64
+}
+
+const (
+	sacctFields = "JobIDRaw,JobID,UID,User,Account,Partition,State,Start,End,ElapsedRaw,AllocTRES,ConsumedEnergyRaw,NodeList,JobName"
+	longestRow  = 1 << 20
+)
+
+// ErrNoSacct means that the command is not there to be run.
+var ErrNoSacct = errors.New("sacct is not in PATH: run this on a login node, or load Slurm's module")
+
+// SacctTime spells a time for an option of Sacct's.
+func SacctTime(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05") }
+
+// Sacct runs sacct with these options, and hands over every run of each job, followed by its steps.
+func Sacct(options []string, take func(Row) error) error {
+	// sacct prints a job's name as it is, newlines and all, so only a delimiter that no user knows is safe.
+	delimiter := "|" + rand.Text()[:13] + "|"
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	command := exec.CommandContext(ctx, "sacct", append([]string{"--duplicates", "--noheader", "--noconvert", "--parsable", "--delimiter=" + delimiter, "--format=" + sacctFields}, options...)...)
+	command.Env = append(os.Environ(), "TZ=UTC0", "SLURM_TIME_FORMAT=%s")
+	var complaints bytes.Buffer
+	command.Stderr = &complaints
+	output, err := command.StdoutPipe()
+	if err == nil {
+		err = command.Start()
+	}
+	if errors.Is(err, exec.ErrNotFound) {
+		return ErrNoSacct
+	} else if err != nil {
+		return err
+	}
+
+	if err = ReadRows(output, delimiter, take); err != nil {
+		stop()
+	}
+	// sacct can exit with 0 after failing to reach the database.
+	failure := command.Wait()
+	if said := strings.TrimSpace(complaints.String()); err == nil && (failure != nil || strings.Contains(said, "error:")) {
+		return fmt.Errorf("sacct failed: %s", cmp.Or(strings.TrimPrefix(said[strings.LastIndex(said, "\n")+1:], "sacct: "), fmt.Sprint(failure)))
+	}
+	return err
+}
+
+// ReadRows reads the output of sacct --parsable.
+func ReadRows(output io.Reader, delimiter string, take func(Row) error) error {
+	cells := bufio.NewScanner(output)
+	cells.Buffer(make([]byte, 64<<10), longestRow)
+	cells.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+		cell, _, found := bytes.Cut(data, []byte(delimiter))
+		if found {
+			return len(cell) + len(delimiter), cell, nil
+		} else if atEOF && len(bytes.TrimSpace(data)) > 0 {
+			return 0, nil, fmt.Errorf("sacct printed %.80q", data)
+		}
+		return 0, nil, nil
+	})
+	fields := make([]string, 0, strings.Count(sacctFields, ",")+1)
+	for cells.Scan() {
+		if fields = append(fields, cells.Text()); len(fields) < cap(fields) {
+			continue
+		}
+		row, err := parseRow(fields)
+		if err == nil {
+			err = take(row)
+		}
+		if fields = fields[:0]; err != nil {
+			return err
+		}
+	}
+	if cells.Err() == nil && len(fields) > 0 {
+		return errors.New("sacct's output stops in the middle of a row")
+	}
+	return cells.Err()
+}
+
+func parseRow(f []string) (Row, error) {
+	id, step, _ := strings.Cut(strings.TrimSpace(f[0]), ".")
+	job, err := strconv.ParseUint(id, 10, 32)
+	if err != nil {
+		return Row{}, fmt.Errorf("sacct printed %.80q for a job id", f[0])
+	}
+	number := func(text string) uint64 { n, _ := strconv.ParseUint(text, 10, 64); return n } // a blank is 0
+	stamp := func(text string) time.Time {
+		if seconds := number(text); seconds > 0 && seconds < 1<<40 {
+			return time.Unix(int64(seconds), 0)
+		}
+		return time.Time{}
+	}
+	row := Row{
+		Job: uint32(job), Step: step, Label: f[1], UID: uint32(number(f[2])), User: f[3], Account: f[4], Partition: f[5],
+		Start: stamp(f[7]), End: stamp(f[8]), Elapsed: time.Duration(min(number(f[9]), 1<<32)) * time.Second, Joules: number(f[11]), Nodes: f[12], Name: f[13],
+	}
+	row.State, _, _ = strings.Cut(f[6], " ") // "CANCELLED by 1000"
+	var typed int
+	for item := range strings.SplitSeq(f[10], ",") {
+		switch name, count, _ := strings.Cut(item, "="); {
+		case name == "node":
+			row.NodeCount = int(min(number(count), 1<<20))
+		case name == "gres/gpu":
+			row.GPUs = int(min(number(count), 1<<20))
+		case strings.HasPrefix(name, "gres/gpu:"):
+			typed += int(min(number(count), 1<<20))
+		}
+	}
+	row.GPUs = max(row.GPUs, typed)
+	return row, nil
+}

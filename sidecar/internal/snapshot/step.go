@@ -1,0 +1,94 @@
+package snapshot
+
+import (
+	"cmp"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+// Step is what was run. Apart from User and Exit, all of it is the user's to choose, so nothing is
+// billed or decided by it.
+type Step struct {
+	Name          string            `json:"name,omitempty"`
+	User          string            `json:"user,omitempty"`
+	ArrayTask     string            `json:"array_task,omitempty"` // "12_3"
+	Nodes         string            `json:"nodes,omitempty"`      // a host list
+	NodeCount     int               `json:"node_count,omitempty"`
+	Heterogeneous bool              `json:"heterogeneous,omitempty"` // its job has other components
+	Command       []string          `json:"command,omitempty"`
+	Directory     string            `json:"directory,omitempty"`
+	Container     string            `json:"container,omitempty"`
+	Claim         string            `json:"claim,omitempty"` // the text of --stepwatt
+	CPUs          int               `json:"cpus,omitempty"`
+	Environment   map[string]string `json:"environment,omitempty"`
+	Exit          *Exit             `json:"exit,omitempty"` // the worst of its tasks' on the node
+}
+
+// Exit is how a process ended.
+type Exit struct {
+	Code   int `json:"code"`
+	Signal int `json:"signal"`
+}
+
+// ExitOf decodes a wait status.
+func ExitOf(status syscall.WaitStatus) *Exit {
+	if status.Signaled() {
+		return &Exit{Signal: int(status.Signal())}
+	}
+	return &Exit{Code: status.ExitStatus()}
+}
+
+var arrayTask = regexp.MustCompile(`^\d{1,9}_\d{1,9}$`)
+
+// StepOf describes a step from what its slurmstepd has sent. A script's nodes are its job's.
+func StepOf(spank *wire.Spank, script bool, allowed []string) Step {
+	env := spank.Variables
+	s := Describe(spank.Command, env, allowed)
+	s.Name, s.User, s.Claim, s.CPUs = env["SLURM_JOB_NAME"], spank.Prolog["SLURM_JOB_USER"], spank.Option, int(spank.StepCPUs)
+	s.Nodes, s.NodeCount = env["SLURM_STEP_NODELIST"], int(spank.Nodes)
+	s.Heterogeneous = env["SLURM_HET_SIZE"] != ""
+	if script {
+		s.Nodes, s.NodeCount = JobNodes(spank)
+	}
+	if task := env["SLURM_ARRAY_JOB_ID"] + "_" + env["SLURM_ARRAY_TASK_ID"]; arrayTask.MatchString(task) {
+		s.ArrayTask = task
+	}
+	return s
+}
+
+// JobNodes are those of the step's job.
+func JobNodes(spank *wire.Spank) (list string, count int) {
+	count, _ = strconv.Atoi(cmp.Or(spank.Prolog["SLURM_JOB_NUM_NODES"], spank.Variables["SLURM_JOB_NUM_NODES"]))
+	return spank.Variables["SLURM_JOB_NODELIST"], count
+}
+
+// Describe keeps a command and the variables that match an allowed pattern, less any secrets.
+func Describe(command []string, env map[string]string, allowed []string) Step {
+	s := Step{Command: redact(command), Environment: map[string]string{}}
+	s.Container = withoutLogin(container(s.Command, env))
+	for name, value := range env {
+		matches := func(pattern string) bool { matched, _ := path.Match(pattern, name); return matched }
+		if slices.ContainsFunc(allowed, matches) && !secretName.MatchString(name) {
+			s.Environment[name] = withoutLogin(value)
+		}
+	}
+	return s
+}
+
+func container(command []string, env map[string]string) string {
+	if image := cmp.Or(env["SLURM_CONTAINER"], env["_SLURM_SPANK_OPTION_pyxis_container_image"], env["PYXIS_CONTAINER_IMAGE"], env["APPTAINER_CONTAINER"]); image != "" {
+		return image
+	}
+	if len(command) > 0 && slices.Contains([]string{"apptainer", "singularity"}, path.Base(command[0])) {
+		if i := slices.IndexFunc(command, func(arg string) bool { return strings.HasSuffix(arg, ".sif") || strings.Contains(arg, "://") }); i >= 0 {
+			return command[i]
+		}
+	}
+	return ""
+}

@@ -1,0 +1,26 @@
+package units
+
+// JoulesPerKWh converts for output.
+const JoulesPerKWh = 3.6e6
+
+// Factors turn GPU energy into carbon and cost. They are the site's: a zero is not set, and has no default.
+type Factors struct {
+	PUE          float64 `json:"pue,omitempty"`
+	GramsPerKWh  float64 `json:"carbon_grams_per_kwh,omitempty"`
+	CarbonSource string  `json:"carbon_source,omitempty"`
+	PricePerKWh  float64 `json:"price_per_kwh,omitempty"`
+	Currency     string  `json:"currency,omitempty"`
+}
+
+// Carbon is in kilograms of CO2e, or nil with no intensity.
+func (f Factors) Carbon(joules float64) *float64 { return f.apply(joules, f.GramsPerKWh/1000) }
+
+// Cost is nil with no price.
+func (f Factors) Cost(joules float64) *float64 { return f.apply(joules, f.PricePerKWh) }
+
+func (f Factors) apply(joules, perKWh float64) *float64 {
+	if perKWh == 0 {
+		return nil
+	}
+	return new(joules / JoulesPerKWh * max(f.PUE, 1) * perKWh)
+}

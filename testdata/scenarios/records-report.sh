@@ -1,0 +1,62 @@
+# report against the truth, and against sreport.
+two_nodes
+conf AuthInfo=cred_expire=10 # a requeued job waits this long
+mkdir /run/lab/archive && chown archivist /run/lab/archive
+configure '[archive]' 'dir = "/run/lab/archive"' 'user = "archivist"' '[factors]' 'pue = 2' 'price_per_kwh = 0.5'
+start_sidecar n1
+start_sidecar n2
+cluster_up
+sacctmgr -i add account physics,biology >/dev/null
+sacctmgr -i add user user1 Account=physics >/dev/null
+sacctmgr -i add user user2 Account=biology >/dev/null
+report() { stepwatt report -S now-1hour --json "${@:2}" | jq -er "$1"; }
+
+say "a requeued job"
+sbatch -w n1 -A physics --gres=gpu:1 --requeue --job-name=twice --wrap 'exec gpusim burn 400 $((SLURM_RESTART_COUNT ? 1 : 100))'
+eventually step_runs 1.batch
+sleep 2
+report '.rows == [] and .apart[0].reason == "running"'
+scontrol requeue 1
+
+say "two nodes, and then one of them with no sidecar"
+as user2 srun -N 2 -A biology --gres=gpu:1 gpusim burn 300 2
+between=$(($(date +%s) + 2))
+eventually on n2 stepwatt status --json
+eventually gives 2 eval 'stepwatt show 2 --json | jq "map(select(.step == null and .end)) | length"'
+stop_sidecar TERM n2
+as user2 srun -N 2 -A biology --gres=gpu:1 gpusim burn 300 2
+PATIENCE=120 eventually truth 1.batch 1
+for job in 1 2 3; do charged $job; done
+eventually status '.archive.records_waiting == 0 and .steps == []'
+stepwatt report -S now-1hour --by job
+near "$(report '.rows[0] | select(.runs == 2) | .joules' --name twice)" "$(calc "$(truth 1.batch 0) + $(truth 1.batch 1)")" 1 $((100 * slowness))
+near "$(report '.rows[0] | select(.partial_runs == 0) | .joules' -j 2)" "$(truth 2.0)" 1 $((25 * slowness))
+near "$(report '.rows[0] | select(.note == "no record from n2") | .joules' -j 3)" "$(awk '$1 == "3.0" && $3 ~ /^n1/ { print $5 - $4 }' /run/lab/truth)" 1 $((25 * slowness))
+as user2 stepwatt report -S now-1hour | grep -F '1 partial'
+stepwatt show 3 | grep 'on 1 of its 2 nodes'
+
+say "groups and periods add up"
+total=$(report .total.joules)
+for by in user account partition job; do equal "$(report '[.rows[].joules] | add' --by $by)" "$total"; done
+equal "$(report '.rows[] | .key' --by account -A biology)" biology
+equal "$(report '[.rows[].key] | join(" ")' --by step -u user2)" '2.0 3.0'
+equal "$(report '.total.gpu_hours * 3600 | round' -u user2)" $((2 * $(sacct -anX -j 2,3 -o ElapsedRaw | xargs | tr ' ' +)))
+near "$(report '.total.cost * 3600000')" "$total" 0 0.01
+report '.total.co2e_kg == null'
+for edge in "$between" $(SLURM_TIME_FORMAT=%s sacct -anXD -j 1,2 -o End); do
+	edge=$(TZ=Asia/Kolkata date -d "@$edge" +%FT%T)
+	equal $(($(TZ=Asia/Kolkata report .total.joules -E "$edge") + $(TZ=Asia/Kolkata report .total.joules -S "$edge" -E now+1hour))) "$total"
+done
+
+say "sreport, once the hour is over"
+sql "UPDATE lab_job_table SET time_submit = time_submit - 7200, time_eligible = time_eligible - 7200, time_start = time_start - 7200, time_end = time_end - 7200;
+	UPDATE lab_step_table SET time_start = time_start - 7200, time_end = time_end - 7200; UPDATE lab_event_table SET time_start = time_start - 14400"
+sacctmgr -i rollup "$(date -d '3 hours ago' +%FT%H:00)" "$(date +%FT%H:00)" >/dev/null
+rolled() { sreport -nP -T energy -t "$1" cluster AccountUtilizationByUser Start="$(date -d '3 hours ago' +%FT%H:00)" End=now Format=Login,Used | sed -n 's/^user2|//p'; }
+eventually gives "$(report .total.joules -u user2 -S now-4hours)" rolled seconds
+
+say "rows that cannot be counted"
+sql "UPDATE lab_job_table SET tres_alloc = REGEXP_REPLACE(tres_alloc, ',3=[0-9]+', ',3=4294967294') WHERE id_job = 2"
+report '.rows[0].runs == 1 and any(.apart[]; .reason == "impossible" and .first[0].job == "2")' -u user2 -S now-4hours
+configure '[report]' "cutover = $(date +%FT%T)"
+report '.rows == [] and .apart[0].reason == "before the cut-over" and .apart[0].count == 4' -S now-4hours

@@ -1,0 +1,49 @@
+# stepwatt run, as an ordinary user on a machine with no Slurm and no sidecar.
+run() { as user1 env LD_LIBRARY_PATH="$doubles" stepwatt run "$@"; }
+ends_with() { equal "$("${@:2}" >&2 && echo 0 || echo $?)" "$1"; }
+
+say "with no GPU, the command still runs"
+run -- echo ran 2>&1 | xargs | grep 'running it unmeasured: found no GPU to measure.* ran$'
+
+for minor in 1 0; do gpusim add nvidia$minor; done
+gpusim add renderD128
+say "the summary, the record and the page"
+equal "$(echo in | run --json record.json --html page.html -- sh -c 'cat; gpusim burn 300 3.5 nvidia0 renderD128' 2>summary)" in
+cat summary
+near "$(jq .joules record.json)" "$(calc "$(truth 0.batch) + 14")" 1 $((10 * slowness))
+grep -q 'the command used .* Wh .* on .*2 × Simulated A100' summary
+equal "$(grep -c 'never worked' summary)" 1
+grep -q '<svg' page.html
+
+say "only the GPUs that it is given"
+CUDA_VISIBLE_DEVICES=GPU-00000000-0000-0000-0000-000000000018 run --json record.json gpusim burn 300 1 nvidia0 nvidia1
+near "$(jq .joules record.json)" 304 2 $((5 * slowness))
+complains 'no such GPU' run --gpus 7 -- touch ran
+complains 'no such file' run --json /nowhere/x -- touch ran
+not test -e ran
+
+say "exit statuses and signals"
+ends_with 7 run sh -c 'exit 7'
+ends_with 127 run no-such-command
+ends_with 126 run /etc/passwd
+ends_with 143 run sh -c 'kill $$'
+ends_with 139 run sh -c 'kill -SEGV $$'
+for signal in TERM USR1 HUP; do
+	rm -f parent
+	run sh -c "trap 'exit 9' $signal; echo \$PPID >parent; while :; do sleep 0.1; done" &
+	eventually test -s parent
+	kill -$signal "$(<parent)"
+	wait $! && status=0 || status=$?
+	equal $status 9
+done
+
+say "Ctrl-C arrives once"
+cat >count <<'END'
+trap 'echo interrupt' INT
+touch ready
+for _ in 1 2 3 4 5 6 7 8 9 10; do sleep 0.1; done
+END
+# shellcheck disable=SC2094
+{ eventually test -e ready && printf '\3' && sleep 2; } | LD_LIBRARY_PATH=$doubles script -qec 'exec env --default-signal stepwatt run bash count' /dev/null >typed
+equal "$(grep -c interrupt typed)" 1
+grep 'the command used' typed
