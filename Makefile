@@ -16,11 +16,11 @@ export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 export PATH := $(or $(STEPWATT_LAB_CACHE),/var/cache/stepwatt-lab)/go/bin:$(PATH):/usr/sbin:/sbin
 
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-PACKAGES := ./... ./testdata/faulty ./testdata/impostor
+PACKAGES := ./... ./testdata/faulty ./testdata/impostor ./testdata/kineto
 TRACES ?= ../shared/traces
 ON ?= 24.11:v1
 
-.PHONY: build install demo quick scenarios lint unit test test-all bench setup clean help FORCE
+.PHONY: build install demo quick scenarios lint unit test test-all test-torch bench setup clean help FORCE
 .NOTPARALLEL:
 
 build: $(BUILD)/stepwatt $(BUILD)/libstepwatt.so $(BUILD)/acct_gather_energy_stepwatt.so ## Build against the host's Slurm headers, or those under SLURM_PREFIX
@@ -69,6 +69,11 @@ test: lint unit ## Lint, the Go tests under the race detector, scenarios on Slur
 
 test-all: test ## Also Slurm 26.05, on cgroup v1 and v2
 	scripts/lab/test.sh 26.05:v1 '26.05:v2:masks-*' '26.05:v2:jobs-*' 26.05:v2:guards-signals 26.05:v2:gate-health
+
+test-torch: setup ## Trace a real PyTorch, which micromamba installs from conda-forge into build/torch
+	test -x build/torch/bin/python || micromamba create -y -q -p $(CURDIR)/build/torch -c conda-forge pytorch-cpu python=3.13
+	scripts/lab/stage.sh 24.11
+	LAB_SHARE=build/torch scripts/lab/run.sh 24.11 v1 testdata/torch/scenario.sh testdata/torch/train.py
 
 bench: setup ## Accuracy through sacct on replayed traces, beside Slurm's own plugin
 	go test -run '^$$' -bench . ./sidecar/internal/node ./sidecar/internal/governor

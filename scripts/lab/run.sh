@@ -2,6 +2,7 @@
 # usage: run.sh RELEASE v1|v2 SCRIPT [FILE...]
 # Runs a bash script as root on a private machine that has Slurm, and ends with its exit status.
 # The FILEs are there in /opt/lab/data. stage.sh must have run for the release.
+# LAB_SHARE can name a large directory under build/, which is then there as /opt/lab/share.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 # shellcheck source=scripts/lab/releases.sh
@@ -75,7 +76,7 @@ in_virtual_machine() {
 		flock 9
 		[[ -f $tree.img ]] || { mkfs.ext4 -q -O ^has_journal -d "$tree" "$tree.img.new" 1500M >/dev/null && mv "$tree.img.new" "$tree.img"; }
 	) 9>"$tree.lock"
-	mkfs.ext4 -q -O ^has_journal -d "$files" "$files.img" 200M >/dev/null
+	mkfs.ext4 -q -O ^has_journal -d "$files" "$files.img" $(($(du -sm "$files" | cut -f1) * 3 / 2 + 100))M >/dev/null
 	mv "$files.img" "$files/image"
 	boot || boot
 	await_machine || tail -n 20 "$files/console" >&2
@@ -100,6 +101,7 @@ cp -al "$stage/." "$files/"
 mkdir "$files/data"
 cp -r "$here/inside" "$here/../../conf" "${@:4}" "$files/data/"
 mv "$files"/data/{inside,conf} "$files/"
+[[ -z ${LAB_SHARE:-} ]] || cp -al "$LAB_SHARE" "$files/share"
 cp "$script" "$files/script.sh"
 chmod -R a+rX "$files"
 

@@ -29,6 +29,9 @@ const Socket = RunDir + "/plugin.sock"
 // SlurmdStamp is touched whenever slurmd loads the plugin, which is when it reads its configuration.
 const SlurmdStamp = RunDir + "/slurmd-started"
 
+// TraceDir has a directory for each job that can be traced.
+const TraceDir = RunDir + "/trace"
+
 // VariablesFile has a pattern on each line: the variables of a step that its plugin is to send.
 const VariablesFile = RunDir + "/variables"
 

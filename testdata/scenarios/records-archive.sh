@@ -40,17 +40,20 @@ say "a mount that hangs delays nothing"
 mknod /dev/fuse c 10 229
 exec 8<>/dev/fuse
 mount -i -t fuse -o fd=8,rootmode=40000,user_id=0,group_id=0,allow_other hung /run/lab/shared
-srun -w n1 --gres=gpu:1 gpusim burn 300 1 8<&-
+sleep inf & # a server that never answers
+server=$!
+exec 8<&-
+srun -w n1 --gres=gpu:1 gpusim burn 300 1
 billed 3.0
 eventually status '.archive | .records_waiting == 3 and (.problem | test("not answered"))'
 stepwatt show 3 2>warning | grep '^Job 3'
 grep 'has not answered' warning
 stop_sidecar
-start_sidecar 8<&-
-srun -w n1 --gres=gpu:1 gpusim burn 300 1 8<&-
+start_sidecar
+srun -w n1 --gres=gpu:1 gpusim burn 300 1
 
 say "and is caught up with"
 umount -il /run/lab/shared
-exec 8<&-
+kill $server
 for job in 3 4; do eventually gives n1 nodes_of user1 $job; done
 eventually status '.archive | .records_waiting == 0 and .problem == null'

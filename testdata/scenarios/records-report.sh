@@ -21,7 +21,6 @@ scontrol requeue 1
 say "two nodes, and then one of them with no sidecar"
 as user2 srun -N 2 -A biology --gres=gpu:1 gpusim burn 300 2
 between=$(($(date +%s) + 2))
-eventually on n2 stepwatt status --json
 eventually gives 2 eval 'stepwatt show 2 --json | jq "map(select(.step == null and .end)) | length"'
 stop_sidecar TERM n2
 as user2 srun -N 2 -A biology --gres=gpu:1 gpusim burn 300 2
@@ -40,7 +39,7 @@ total=$(report .total.joules)
 for by in user account partition job; do equal "$(report '[.rows[].joules] | add' --by $by)" "$total"; done
 equal "$(report '.rows[] | .key' --by account -A biology)" biology
 equal "$(report '[.rows[].key] | join(" ")' --by step -u user2)" '2.0 3.0'
-equal "$(report '.total.gpu_hours * 3600 | round' -u user2)" $((2 * $(sacct -anX -j 2,3 -o ElapsedRaw | xargs | tr ' ' +)))
+equal "$(report '.total.gpu_hours * 3600 | round' -u user2)" $((2 * ($(sacct -anX -j 2,3 -o ElapsedRaw | xargs | tr ' ' +))))
 near "$(report '.total.cost * 3600000')" "$total" 0 0.01
 report '.total.co2e_kg == null'
 for edge in "$between" $(SLURM_TIME_FORMAT=%s sacct -anXD -j 1,2 -o End); do

@@ -3,7 +3,8 @@ run() { as user1 env LD_LIBRARY_PATH="$doubles" stepwatt run "$@"; }
 ends_with() { equal "$("${@:2}" >&2 && echo 0 || echo $?)" "$1"; }
 
 say "with no GPU, the command still runs"
-run -- echo ran 2>&1 | xargs | grep 'running it unmeasured: found no GPU to measure.* ran$'
+not gpusim 2>/dev/null # makes the simulator's file
+run -- echo ran 2>&1 | tr '\n' ' ' | grep 'running it unmeasured: found no GPU to measure.* ran $'
 
 for minor in 1 0; do gpusim add nvidia$minor; done
 gpusim add renderD128

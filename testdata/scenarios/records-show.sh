@@ -16,7 +16,7 @@ gpusim set nvidia0 limit=250
 not wait $!
 eventually record 1 .end
 show 1 | tee shown
-record 1.0 '.snapshot.step | [.name, .user, .directory, .nodes, .exit.code, .environment] == ["train", "user1", "/tmp/work", "n1", 3, {"NCCL_DEBUG": "INFO"}]'
+record 1.0 '.snapshot.step | [.name, .user, .directory, .nodes, .exit.code, .environment.NCCL_DEBUG] == ["train", "user1", "/tmp/work", "n1", 3, "INFO"]'
 record 1.0 '.snapshot.machine | .kernel and .os and .cpu and .cpus > 0 and .memory_bytes > 0'
 record 1.0 '(.sensors | length) == 2 and (.sensors[] | select(.indexes == [0]) |
 	.peak_watts == 304 and .parts[0].peak_memory_bytes == 9000 * 1048576 and .parts[0].mean_busy_percent > 60 and .throttled_percent["power limit"] > 60 and
@@ -68,7 +68,7 @@ say "an array's task"
 sbatch --gres=gpu:1 --array=7,9 --wrap 'gpusim burn $SLURM_ARRAY_TASK_ID"0" 1'
 drained_of_jobs
 eventually show 4_7 --explain
-equal "$(show 4_7 --json | jq -c '[.[].job] | unique')" "[$(sacct -nXP -j 4_7 -o JobIDRaw)]"
+eventually gives "$(show 4_7 --json | jq '[.[].job] | unique[]')" sacct -nXP -j 4_7 -o JobIDRaw
 
 say "others see totals alone; root and the admins' group see all"
 sbatch --gres=gpu:1 --job-name=private --wrap 'exec gpusim burn 200 100'

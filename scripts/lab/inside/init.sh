@@ -47,7 +47,7 @@ cd /tmp
 status=0
 # shellcheck disable=SC2016
 env -i PATH="$PATH" HOME=/tmp LANG=C.UTF-8 LAB_MACHINE="$1" LAB_CGROUP="$2" bash -Eeuo pipefail -c '
-	for library in /opt/lab/inside/{cluster,sidecar,checks}.sh; do . "$library"; done
+	for library in /opt/lab/inside/{cluster,sidecar,checks,traces}.sh; do . "$library"; done
 	. /opt/lab/script.sh' 3>&- </dev/null || status=$?
 
 if [[ $LAB_MACHINE == vm ]]; then

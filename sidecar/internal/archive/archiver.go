@@ -2,13 +2,8 @@ package archive
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os/user"
-	"runtime"
-	"strconv"
 	"sync"
-	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -18,9 +13,10 @@ import (
 )
 
 const (
-	batch      = 200
-	retryEvery = 5 * time.Second
-	hungAfter  = 10 * time.Second
+	batch         = 200
+	retryEvery    = 5 * time.Second
+	workerLingers = 10 * time.Second
+	hungAfter     = 10 * time.Second
 )
 
 // Settings are the [archive] section, and the group that may see every job.
@@ -40,6 +36,10 @@ type Archiver struct {
 	settings Settings
 	store    *store.Store
 	log      *zap.Logger
+
+	worker   *worker // nil while there is nothing to do
+	workedAt time.Time
+	proven   bool
 
 	mu        sync.Mutex
 	through   uint64    // the sequence number of the last record copied
@@ -66,56 +66,47 @@ func (a *Archiver) Status() *api.Archive {
 
 // Run copies until the context ends, or for ever if the mount hangs.
 func (a *Archiver) Run(ctx context.Context, gpus func() []api.GPU) {
-	runtime.LockOSThread() // the thread ends with us, and its identity with it
-	var w *writer
 	for {
 		var err error
-		if w == nil {
-			w, err = a.open()
-		}
-		for more := err == nil; more && ctx.Err() == nil; {
-			more, err = a.copyBatch(w, gpus)
+		for more := true; more && ctx.Err() == nil; {
+			more, err = a.copyBatch(gpus)
 		}
 		a.report(err)
-		wake, retry := a.store.Written(), (<-chan time.Time)(nil)
+		wake, retry, idle := a.store.Written(), (<-chan time.Time)(nil), (<-chan time.Time)(nil)
 		if err != nil {
-			w, wake, retry = nil, nil, time.After(retryEvery)
+			a.dismiss()
+			wake, retry = nil, time.After(retryEvery)
+		} else if a.worker != nil {
+			idle = time.After(workerLingers - time.Since(a.workedAt))
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-wake:
 		case <-retry:
+		case <-idle:
+			a.dismiss()
 		}
 	}
 }
 
-func (a *Archiver) open() (*writer, error) {
-	service, err := user.Lookup(a.settings.User)
-	if err != nil {
-		return nil, fmt.Errorf("archive.user: %w", err)
+func (a *Archiver) dismiss() {
+	if a.worker != nil {
+		a.worker.stop()
 	}
-	w := &writer{dir: a.settings.Dir, admins: -1}
-	w.service.uid, _ = strconv.Atoi(service.Uid)
-	w.service.gid, _ = strconv.Atoi(service.Gid)
-	if a.settings.Group != "" {
-		group, err := user.LookupGroup(a.settings.Group)
-		if err != nil {
-			return nil, fmt.Errorf("access.group: %w", err)
-		}
-		w.admins, _ = strconv.Atoi(group.Gid)
-	}
-	through, _ := a.store.Copied(w.dir)
-	return w, a.watched(through, w.prepare)
+	a.worker = nil
 }
 
-func (a *Archiver) copyBatch(w *writer, gpus func() []api.GPU) (more bool, err error) {
+func (a *Archiver) copyBatch(gpus func() []api.GPU) (more bool, err error) {
 	var totals Totals
-	copied, err := a.store.Copy(w.dir, batch, func(sequence uint64, record api.Usage) error {
+	copied, err := a.store.Copy(a.settings.Dir, batch, func(sequence uint64, record api.Usage) error {
 		totals.Node = record.Node
-		return a.watched(sequence-1, func() error { return w.add(record) })
+		return a.write(sequence-1, task{Record: &record})
 	})
-	through, _ := a.store.Copied(w.dir)
+	through, _ := a.store.Copied(a.settings.Dir)
+	if copied == 0 && err == nil && !a.proven {
+		err = a.write(through, task{}) // a bad setting should not wait for the first job to show
+	}
 	if copied == 0 || err != nil {
 		return false, err
 	}
@@ -123,12 +114,12 @@ func (a *Archiver) copyBatch(w *writer, gpus func() []api.GPU) (more bool, err e
 	for _, g := range gpus() {
 		totals.JobJoules, totals.UnallocatedJoules = totals.JobJoules+g.JobJoules, totals.UnallocatedJoules+g.UnallocatedJoules
 	}
-	err = a.watched(through, func() error { return w.addTotals(totals) })
+	err = a.write(through, task{Totals: &totals})
 	return err == nil, err
 }
 
-// watched lets Status see a write that hangs.
-func (a *Archiver) watched(through uint64, write func() error) error {
+// write lets Status see if it hangs.
+func (a *Archiver) write(through uint64, t task) (err error) {
 	set := func(since time.Time) {
 		a.mu.Lock()
 		defer a.mu.Unlock()
@@ -136,10 +127,16 @@ func (a *Archiver) watched(through uint64, write func() error) error {
 	}
 	set(time.Now())
 	defer set(time.Time{})
-	return write()
+	if a.worker == nil {
+		a.worker, err = startWorker(a.settings, 0)
+	}
+	if err == nil {
+		_, err = a.worker.do(t)
+	}
+	a.proven, a.workedAt = err == nil, time.Now()
+	return err
 }
 
-// report names no path, which could hold a secret: every user can read the status.
 func (a *Archiver) report(err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -149,13 +146,6 @@ func (a *Archiver) report(err error) {
 		a.log.Info("archiving again", zap.String("dir", a.settings.Dir))
 	}
 	if a.problem = ""; err != nil {
-		a.problem = cause(err).Error()
+		a.problem = err.Error()
 	}
-}
-
-func cause(err error) error {
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return errno
-	}
-	return err
 }

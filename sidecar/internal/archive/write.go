@@ -8,13 +8,15 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
+	"os/user"
 	"path/filepath"
+	"strconv"
 	"syscall"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 )
 
-// writer adds to an archive, from a thread that has the service's identity. Other nodes do so too.
+// writer adds to an archive, from a worker that takes the service's identity. Other nodes do so too.
 type writer struct {
 	dir     string
 	service identity
@@ -26,8 +28,29 @@ func (w *writer) path(elements ...string) string {
 	return filepath.Join(w.dir, filepath.Join(elements...))
 }
 
+func (w *writer) lookUp(settings Settings) error {
+	service, err := user.Lookup(settings.User)
+	if err != nil {
+		return fmt.Errorf("archive.user: %w", err)
+	}
+	w.dir, w.admins = settings.Dir, -1
+	w.service.uid, _ = strconv.Atoi(service.Uid)
+	w.service.gid, _ = strconv.Atoi(service.Gid)
+	if settings.Group != "" {
+		group, err := user.LookupGroup(settings.Group)
+		if err != nil {
+			return fmt.Errorf("access.group: %w", err)
+		}
+		w.admins, _ = strconv.Atoi(group.Gid)
+	}
+	return nil
+}
+
 // prepare never makes the archive's own directory, whose absence may mean that it is not mounted.
-func (w *writer) prepare() error {
+func (w *writer) prepare(settings Settings) error {
+	if err := w.lookUp(settings); err != nil {
+		return err
+	}
 	if err := w.service.assume(); err != nil {
 		return err
 	}

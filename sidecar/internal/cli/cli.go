@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/archive"
 	"github.com/stepwatt/stepwatt/sidecar/internal/config"
 	"github.com/stepwatt/stepwatt/sidecar/internal/daemon"
 	"github.com/stepwatt/stepwatt/sidecar/internal/store"
@@ -24,8 +25,9 @@ func Root() *cobra.Command {
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	root.AddCommand(
-		showCommand(), diffCommand(), reportCommand(), topCommand(), runCommand(),
-		daemonCommand(), statusCommand(), governorCommand(), checkCommand(), pauseCommand(), resumeCommand(), checkStateCommand(),
+		showCommand(), diffCommand(), reportCommand(), topCommand(), runCommand(), traceCommand(), psCommand(),
+		daemonCommand(), statusCommand(), governorCommand(), checkCommand(), pauseCommand(), resumeCommand(),
+		checkStateCommand(), archiveWorkerCommand(),
 	)
 	return root
 }
@@ -86,6 +88,15 @@ func checkStateCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: daemon.CheckStateCommand + " DIR", Hidden: true, Args: cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error { return store.Check(args[0]) },
+	}
+}
+
+func archiveWorkerCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: archive.WorkerCommand, Hidden: true, Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			return archive.Work(command.InOrStdin(), command.OutOrStdout())
+		},
 	}
 }
 

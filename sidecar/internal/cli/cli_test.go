@@ -34,7 +34,7 @@ func serve(t *testing.T, status api.Status) (socket string) {
 		t.Fatal(err)
 	}
 	go func() {
-		_ = server.ServeStatus(t.Context(), listener, fixedNode{status}, func() int { return -1 }, zap.NewNop())
+		_ = server.ServeStatus(t.Context(), listener, fixedNode{status}, nil, func() int { return -1 }, zap.NewNop())
 	}()
 	return socket
 }

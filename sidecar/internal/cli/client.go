@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -18,7 +19,7 @@ import (
 )
 
 // answerLimits allow for the vendor libraries, which a pause or a resume waits for.
-var answerLimits = map[string]time.Duration{http.MethodGet: 5 * time.Second, http.MethodPost: 15 * time.Second}
+var answerLimits = map[string]time.Duration{http.MethodGet: 5 * time.Second, http.MethodDelete: 5 * time.Second, http.MethodPost: 15 * time.Second}
 
 var errNoSidecar = errors.New("no sidecar is listening")
 
@@ -37,7 +38,18 @@ func (c *client) status(method, route string) (api.Status, []byte, error) {
 }
 
 func ask[T any](c *client, method, route string) (answer T, body []byte, err error) {
-	code, body, err := c.do(method, route)
+	return exchange[T](c, method, route, nil)
+}
+
+func post[T any](c *client, route string, request any) (answer T, body []byte, err error) {
+	if body, err = json.Marshal(request); err != nil {
+		return answer, nil, err
+	}
+	return exchange[T](c, http.MethodPost, route, body)
+}
+
+func exchange[T any](c *client, method, route string, request []byte) (answer T, body []byte, err error) {
+	code, body, err := c.do(method, route, request)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
 		return answer, nil, fmt.Errorf("%w on %s: start `stepwatt daemon` on this node", errNoSidecar, c.socket)
@@ -56,10 +68,10 @@ func ask[T any](c *client, method, route string) (answer T, body []byte, err err
 	return answer, body, nil
 }
 
-func (c *client) do(method, route string) (code int, body []byte, err error) {
+func (c *client) do(method, route string, content []byte) (code int, body []byte, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), answerLimits[method])
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, "http://stepwatt"+route, nil)
+	request, err := http.NewRequestWithContext(ctx, method, "http://stepwatt"+route, bytes.NewReader(content))
 	if err != nil {
 		return 0, nil, err
 	}

@@ -86,7 +86,7 @@ func (f *finder) records(name api.JobName) ([]api.Usage, error) {
 	records, _, sidecarErr := ask[[]api.Usage](f.sidecar, http.MethodGet, fmt.Sprintf("/v1/jobs/%s?live=true", name))
 	var archiveErr error
 	if dir := f.config.ArchiveDir; dir != "" {
-		var reader *archive.Reader
+		var reader *archive.Client
 		if reader, archiveErr = archive.Open(dir); archiveErr == nil {
 			defer reader.Close()
 			var archived []api.Usage

@@ -80,6 +80,9 @@ func query(command *cobra.Command) (q report.Query, err error) {
 	text := func(name string) string { return flags.Lookup(name).Value.String() }
 	for _, s := range selectors {
 		if values, _ := flags.GetStringSlice(s.name); len(values) > 0 {
+			if s.name == "jobs" {
+				values, q.Wanted = wholeJobs(values)
+			}
 			q.Options = append(q.Options, "--"+s.name+"="+strings.Join(values, ","))
 		} else if flags.Changed(s.name) {
 			return q, fmt.Errorf("--%s is empty", s.name)
@@ -120,6 +123,24 @@ func query(command *cobra.Command) (q report.Query, err error) {
 		return q, fmt.Errorf("the period from %s to %s is empty: give an earlier -S", q.Start.Format(time.DateTime), q.End.Format(time.DateTime))
 	}
 	return q, nil
+}
+
+// wholeJobs leaves the choice of steps to us: asked for a step, sacct leaves out its job's row.
+func wholeJobs(ids []string) (jobs []string, wanted func(run, step slurm.Row) bool) {
+	for i, id := range ids {
+		ids[i] = strings.TrimSpace(id)
+		job, _, _ := strings.Cut(ids[i], ".")
+		jobs = append(jobs, job)
+	}
+	if slices.Equal(jobs, ids) {
+		return jobs, nil
+	}
+	return jobs, func(run, step slurm.Row) bool {
+		array, _, _ := strings.Cut(run.Label, "_")
+		return slices.ContainsFunc([]string{run.Label, array, fmt.Sprint(run.Job)}, func(job string) bool {
+			return slices.Contains(ids, job) || slices.Contains(ids, job+"."+step.Step)
+		})
+	}
 }
 
 // archiveCheck looks each run up in the archive. When it is done, it says what it could not tell.

@@ -10,6 +10,7 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu/amd"
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu/nvidia"
+	"github.com/stepwatt/stepwatt/sidecar/internal/profiler"
 	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 	"github.com/stepwatt/stepwatt/sidecar/wire"
@@ -30,6 +31,7 @@ type Config struct {
 	Variables             []string
 	SummaryByDefault      bool
 	Factors               units.Factors
+	Trace                 profiler.Settings
 	Cutover               time.Time
 	AtStart
 }
@@ -83,6 +85,7 @@ func Default() Config {
 			Mode: "observe", Partitions: map[string]string{}, Policy: governor.DefaultPolicy(),
 			SystemProcesses: []string{"nvidia-cuda-mps-server", "nvidia-persistenced", "nv-hostengine", "dcgm-exporter", "Xorg"},
 		},
+		Trace: profiler.Settings{BaseConfig: "/etc/libkineto.conf", MaxDuration: time.Minute, MaxIterations: 100},
 		Variables: []string{
 			"CUDA_*", "NCCL_*", "HIP_*", "HSA_*", "RCCL_*", "ROCR_*", "OMP_*", "MKL_*", "PYTORCH_*", "TORCH_*", "TF_*", "XLA_*", "JAX_*",
 			"CONDA_DEFAULT_ENV", "VIRTUAL_ENV", "LOADEDMODULES",
@@ -145,6 +148,11 @@ func (c *Config) keys() map[string]setter {
 		"archive.user":                 words(&c.ArchiveUser),
 		"metrics.listen":               address(&c.MetricsAddress),
 		"metrics.show_jobs":            boolean(&c.MetricsShowJobs),
+
+		"trace.enabled":        boolean(&c.Trace.Enabled),
+		"trace.base_config":    path(&c.Trace.BaseConfig, optional),
+		"trace.max_duration":   duration(&c.Trace.MaxDuration, time.Second, 10*time.Minute),
+		"trace.max_iterations": count(&c.Trace.MaxIterations, 10000),
 
 		"sampling.interval":                 duration(&c.SampleInterval, 50*time.Millisecond, time.Second),
 		"sampling.workers":                  count(&c.Workers, 64),

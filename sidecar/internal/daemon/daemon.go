@@ -2,6 +2,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,6 +22,7 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/config"
 	"github.com/stepwatt/stepwatt/sidecar/internal/host"
 	"github.com/stepwatt/stepwatt/sidecar/internal/node"
+	"github.com/stepwatt/stepwatt/sidecar/internal/profiler"
 	"github.com/stepwatt/stepwatt/sidecar/internal/server"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 	"github.com/stepwatt/stepwatt/sidecar/internal/snapshot"
@@ -35,6 +37,7 @@ type daemon struct {
 	log        *zap.Logger
 	store      *store.Store
 	node       *node.Node
+	profiler   *profiler.Profiler
 	archiver   *archive.Archiver // may be nil
 	admins     atomic.Int64      // a group, or -1
 }
@@ -64,6 +67,7 @@ func Run(configPath string) error {
 	if d.node, err = d.newNode(cfg, lastCrash); err != nil {
 		return err
 	}
+	d.profiler.Attach(d.node)
 	return d.serve(ctx, hangUps)
 }
 
@@ -76,11 +80,12 @@ func (d *daemon) newNode(cfg config.Config, lastCrash string) (*node.Node, error
 	}
 	archiveStatus := func() *api.Archive { return nil }
 	if cfg.ArchiveDir != "" {
-		d.archiver = archive.New(archive.Settings{Dir: cfg.ArchiveDir, User: cfg.ArchiveUser, Group: cfg.AdminGroup}, d.store, d.log)
+		d.archiver = archive.New(archive.Settings{Dir: cfg.ArchiveDir, User: cmp.Or(cfg.ArchiveUser, config.Default().ArchiveUser), Group: cfg.AdminGroup}, d.store, d.log)
 		archiveStatus = d.archiver.Status
 	}
+	d.profiler = profiler.New(wire.TraceDir, processes, cfg.Trace, d.log)
 	return node.New(node.Options{
-		Archive: archiveStatus, Machine: snapshot.ThisMachine(),
+		Enrol: d.profiler.Enrol, Archive: archiveStatus, Machine: snapshot.ThisMachine(),
 		Settings: settings(cfg), Backends: cfg.Backends(lastCrash), Store: d.store, Processes: processes, Host: readHost,
 		SlurmConf: os.Getenv("SLURM_CONF"), SlurmdStamp: wire.SlurmdStamp,
 		BootID: strings.TrimSpace(string(bootID)), Now: wire.Now, Log: d.log,
@@ -103,13 +108,14 @@ func (d *daemon) serve(ctx context.Context, hangUps <-chan os.Signal) error {
 	sampling, stopSampling := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() { d.node.Run(sampling) })
+	running.Go(func() { d.profiler.Run(sampling) })
 	running.Go(func() {
 		defer stopSampling()
 		server.ServePlugins(ctx, plugins, d.node.Serve, d.log)
 	})
 	running.Go(func() {
 		defer fail()
-		statusErr = server.ServeStatus(ctx, status, d.node, func() int { return int(d.admins.Load()) }, d.log)
+		statusErr = server.ServeStatus(ctx, status, d.node, d.profiler, func() int { return int(d.admins.Load()) }, d.log)
 	})
 	d.startExtras(ctx)
 
@@ -141,6 +147,7 @@ func (d *daemon) reload() {
 	d.level.SetLevel(cfg.LogLevel)
 	d.publishVariables(cfg)
 	d.node.Configure(settings(cfg))
+	d.profiler.Configure(cfg.Trace)
 	d.store.Configure(retention(cfg))
 }
 

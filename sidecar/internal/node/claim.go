@@ -26,11 +26,13 @@ var errBlind = errors.New("cannot tell which GPUs a step holds: add the plugin t
 
 // registration is what a step's plugin has told us. Its claim is made anew when the GPUs change.
 type registration struct {
-	id    slurm.StepID
-	step  *wire.Step
-	conf  *slurm.NodeConf
-	asked claim.Option
-	ran   snapshot.Step
+	id             slurm.StepID
+	step           *wire.Step
+	conf           *slurm.NodeConf
+	asked          claim.Option
+	traceVariables []string
+	traceErr       error
+	ran            snapshot.Step
 	// pending has the checkpoint's entries for sensors that have not been found yet.
 	pending map[string]checkpointEntry
 	// restoredStep and restoredJob came from the store, whose figures the meters carry on themselves.
@@ -56,6 +58,7 @@ func (n *Node) register(step *wire.Step) (*registration, error) {
 		n.mu.Unlock()
 		r.asked, _ = claim.ParseOption(step.Spank.Option) // a mistake in it is the gate's to tell
 		r.ran = snapshot.StepOf(step.Spank, !id.Step.Numbered(), allowed)
+		n.enrol(r)
 	}
 	return r, nil
 }

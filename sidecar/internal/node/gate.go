@@ -180,12 +180,7 @@ func (n *Node) note(step *ledger.Step, outcome governor.Outcome) {
 
 // order is what the step's tasks are told.
 func (n *Node) order(step *ledger.Step) *wire.Gate {
-	order := n.verdict(step)
-	if variables := n.environment(step); variables != nil {
-		order = cmp.Or(order, &wire.Gate{})
-		order.Environment = variables
-	}
-	return order
+	return n.provide(step, n.verdict(step))
 }
 
 func (n *Node) verdict(step *ledger.Step) *wire.Gate {

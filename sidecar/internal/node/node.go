@@ -50,6 +50,7 @@ type Options struct {
 	Backends    []gpu.Backend
 	Store       *store.Store
 	Processes   Processes
+	Enrol       func(job, uid uint32, own map[string]string) (variables []string, err error) // for traces
 	Archive     func() *api.Archive
 	Machine     snapshot.Machine
 	Host        func() governor.Host

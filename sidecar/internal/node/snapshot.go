@@ -3,6 +3,7 @@ package node
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
@@ -95,11 +96,23 @@ func (n *Node) summary(step *ledger.Step) []string {
 	return render.Summary(n.ledger.RunningJob(step.Job(), n.Now()).Usage(), n.Factors)
 }
 
-// environment is what the step's tasks are to be given.
-func (n *Node) environment(step *ledger.Step) (variables []string) {
-	// A script that wants no summary wants none from its sruns either.
-	if r := n.registrations[step]; r != nil && !step.ID.Numbered() && (n.summarises(step) || r.asked.Summary != nil) {
-		variables = append(variables, fmt.Sprint(summaryVariable, "=", r.id.Job))
+// provide adds to a gate's order what the job option asks for.
+func (n *Node) provide(step *ledger.Step, order *wire.Gate) *wire.Gate {
+	r := n.registrations[step]
+	if r == nil {
+		return order
 	}
-	return variables
+	provided := *cmp.Or(order, &wire.Gate{})
+	provided.Environment = slices.Clone(r.traceVariables)
+	// A script that wants no summary wants none from its sruns either.
+	if !step.ID.Numbered() && (n.summarises(step) || r.asked.Summary != nil) {
+		provided.Environment = append(provided.Environment, fmt.Sprint(summaryVariable, "=", r.id.Job))
+	}
+	if r.traceErr != nil && provided.Message == "" {
+		provided.Message = "this step cannot be traced: " + r.traceErr.Error()
+	}
+	if order == nil && provided.Environment == nil && provided.Message == "" {
+		return nil
+	}
+	return &provided
 }

@@ -17,9 +17,10 @@ var Groupings = []string{"user", "account", "partition", "job", "step"}
 // Query says what to report.
 type Query struct {
 	By         string
-	Start, End time.Time // a run counts if it ended at the start or later, and before the end
-	Options    []string  // sacct's, which select the jobs
-	ByJobs     bool      // they name some
+	Start, End time.Time                      // a run counts if it ended at the start or later, and before the end
+	Options    []string                       // sacct's, which select the jobs
+	ByJobs     bool                           // they name some
+	Wanted     func(run, step slurm.Row) bool // nil for every step
 	Cutover    time.Time
 	// Check says how a run's figure falls short, or "". It may be nil.
 	Check func(run slurm.Row) string
@@ -145,7 +146,7 @@ func lineOf(row slurm.Row) Line {
 }
 
 func (t *tally) takeStep(run, step slurm.Row) {
-	if t.By != "step" || step.Step == "extern" {
+	if t.By != "step" || step.Step == "extern" || (t.Wanted != nil && !t.Wanted(run, step)) {
 		return
 	}
 	judged := run

@@ -90,6 +90,7 @@ type Sampler struct {
 	settings Settings
 	sensors  []*sensor // in order of discovery; none is ever removed
 	marks    map[string]meter.Mark
+	taps     []*Tap
 	paused   bool
 	version  int
 }
@@ -254,6 +255,7 @@ func (s *Sampler) observe(x *sensor, began time.Duration, reading meter.Reading,
 	defer s.mu.Unlock()
 	if *lastErr, reading.At = err, s.now(); err == nil && reading.At-began <= slowestCall {
 		x.meter.Observe(reading)
+		s.feedTaps(x, reading)
 	}
 }
 

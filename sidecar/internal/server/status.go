@@ -34,8 +34,8 @@ type viewerKey struct{}
 func viewerOf(r *http.Request) api.Viewer { return r.Context().Value(viewerKey{}).(api.Viewer) }
 
 // ServeStatus serves HTTP until the context ends. Admins gives the group that may see every job, or -1.
-func ServeStatus(ctx context.Context, listener *net.UnixListener, node Node, admins func() int, log *zap.Logger) error {
-	return serveHTTP(ctx, &userListener{UnixListener: listener, open: map[uint32]int{}}, routes(node), log, func(conn net.Conn) api.Viewer {
+func ServeStatus(ctx context.Context, listener *net.UnixListener, node Node, profiler Profiler, admins func() int, log *zap.Logger) error {
+	return serveHTTP(ctx, &userListener{UnixListener: listener, open: map[uint32]int{}}, routes(node, profiler), log, func(conn net.Conn) api.Viewer {
 		user := conn.(*userConn)
 		return api.Viewer{UID: user.uid, Admin: user.uid == 0 || slices.Contains(user.groups, admins())}
 	})
@@ -51,7 +51,7 @@ func ServeMetrics(ctx context.Context, listener net.Listener, node Node, viewer 
 func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *zap.Logger, identify func(net.Conn) api.Viewer) error {
 	server := &http.Server{
 		Handler:           handler,
-		ReadHeaderTimeout: 5 * time.Second, WriteTimeout: (longestPoll + 10) * time.Second, IdleTimeout: 30 * time.Second, MaxHeaderBytes: 8 << 10,
+		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: (longestPoll + 10) * time.Second, WriteTimeout: (longestPoll + 10) * time.Second, IdleTimeout: 30 * time.Second, MaxHeaderBytes: 8 << 10,
 		ErrorLog: zap.NewStdLog(log),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, viewerKey{}, identify(conn))
@@ -71,8 +71,9 @@ func scrape(node Node) http.HandlerFunc {
 	}
 }
 
-func routes(node Node) http.Handler {
+func routes(node Node, profiler Profiler) http.Handler {
 	mux := http.NewServeMux()
+	traceRoutes(mux, profiler)
 	mux.HandleFunc("GET /v1/status", func(w http.ResponseWriter, r *http.Request) {
 		respond(w, http.StatusOK, node.Status(viewerOf(r)))
 	})

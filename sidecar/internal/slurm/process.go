@@ -101,6 +101,28 @@ func (p Processes) Identity(pid int) (uid *uint32, name string) {
 	return nil, ""
 }
 
+// Lineage is where a process comes from.
+type Lineage struct {
+	Command   string
+	InnerPID  int   // in its own PID namespace
+	Ancestors []int // its parent first, and without pid 1
+}
+
+// Lineage describes a process, as far as it is still there.
+func (p Processes) Lineage(pid int) Lineage {
+	const mostAncestors = 32
+	lineage := Lineage{InnerPID: pid, Ancestors: []int{}}
+	if process, err := p.fs.Proc(pid); err == nil {
+		if status, err := process.NewStatus(); err == nil && len(status.NSpids) > 0 {
+			lineage.Command, lineage.InnerPID = status.Name, int(status.NSpids[len(status.NSpids)-1])
+		}
+	}
+	for stat, err := p.stat(pid); err == nil && stat.PPID > 1 && len(lineage.Ancestors) < mostAncestors; stat, err = p.stat(stat.PPID) {
+		lineage.Ancestors = append(lineage.Ancestors, stat.PPID)
+	}
+	return lineage
+}
+
 var stepDirectory = regexp.MustCompile(`^.*?/step_[^/]+`)
 
 // stepCgroup is the path of the step's cgroup that holds the process, or "".

@@ -1,0 +1,102 @@
+package node
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
+	"github.com/stepwatt/stepwatt/sidecar/internal/profiler"
+	"github.com/stepwatt/stepwatt/sidecar/internal/sampler"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+// enrol opens the way for traces of a step that asks for it, or whose script did.
+func (n *Node) enrol(r *registration) {
+	spank := r.step.Spank
+	if r.id.Step != slurm.Extern && (r.asked.Trace || strings.HasPrefix(spank.Variables["KINETO_IPC_SOCKET_DIR"], wire.TraceDir+"/")) {
+		r.traceVariables, r.traceErr = n.Enrol(r.id.Job, spank.UID, spank.Variables)
+	}
+}
+
+// StepOf implements profiler.Node.
+func (n *Node) StepOf(pid int) (profiler.Step, bool) {
+	running := n.Running()
+	stepd, _ := n.Processes.Owners(slices.Collect(maps.Keys(running)))(pid)
+	step, found := running[stepd]
+	return step, found
+}
+
+// Running implements profiler.Node.
+func (n *Node) Running() map[slurm.Stepd]profiler.Step {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	running := map[slurm.Stepd]profiler.Step{}
+	for _, step := range n.ledger.Steps() {
+		job, gpus := step.Job(), []int{}
+		for _, tab := range step.Billed().Tabs {
+			gpus = append(gpus, indexesOf(tab)...)
+		}
+		if slices.Sort(gpus); job.UID != nil {
+			running[step.Stepd] = profiler.Step{
+				Stepd: step.Stepd, ID: slurm.StepID{Job: job.ID, Step: step.ID}, ArrayTask: job.Snapshot.Step.ArrayTask, UID: *job.UID, GPUs: gpus,
+			}
+		}
+	}
+	return running
+}
+
+func indexesOf(tab *ledger.Tab) (indexes []int) {
+	for _, part := range tab.Parts {
+		indexes = append(indexes, part.Index)
+	}
+	return indexes
+}
+
+// WatchPower implements profiler.Node.
+func (n *Node) WatchPower(ctx context.Context, stepds []slurm.Stepd) func() []api.PowerTrack {
+	var steps []*ledger.Step
+	var sensors []string
+	n.mu.Lock()
+	for _, stepd := range stepds {
+		if step := n.ledger.Find(stepd); step != nil {
+			steps, sensors = append(steps, step), append(sensors, step.Billed().Sensors()...)
+		}
+	}
+	n.mu.Unlock()
+
+	tap := n.sampler.Tap(sensors)
+	go func() {
+		defer tap.Close()
+		for ticks := time.Tick(sampler.TapEvery); ctx.Err() == nil; <-ticks {
+			tap.Read()
+		}
+	}()
+	return func() []api.PowerTrack { return n.powerTracks(steps, tap) }
+}
+
+func (n *Node) powerTracks(steps []*ledger.Step, tap *sampler.Tap) []api.PowerTrack {
+	readings, booted := tap.Drain(), time.Now().Add(-n.Now())
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	tracks := []api.PowerTrack{}
+	for _, step := range steps {
+		holder := step.Billed()
+		for _, sensor := range holder.Sensors() {
+			portion := n.ledger.Portion(holder, sensor) // none once the step has ended
+			track := api.PowerTrack{Step: step.ID.String(), Sensor: sensor, Indexes: indexesOf(holder.Tabs[sensor]), Estimated: portion < ledger.Whole}
+			for _, reading := range readings[sensor] {
+				track.Samples = append(track.Samples, api.PowerSample{UnixMicro: booted.Add(reading.At).UnixMicro(), Watts: units.Scale(reading.Power, portion, ledger.Whole).Watts()})
+			}
+			if portion > 0 {
+				tracks = append(tracks, track)
+			}
+		}
+	}
+	return tracks
+}

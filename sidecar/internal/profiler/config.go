@@ -1,0 +1,123 @@
+package profiler
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+)
+
+const (
+	maxBaseBytes     = 16 << 10
+	shortestDuration = 10 * time.Millisecond
+	mostEvents       = 64
+	// defaults lie under the site's base config. libkineto's own warm-up is 5 s.
+	defaults = "ACTIVITIES_WARMUP_PERIOD_SECS=1\n"
+)
+
+var (
+	eventName   = regexp.MustCompile(`^[\w.]{1,100}$`)
+	settingLine = regexp.MustCompile(`^(\w+)\s*=\s*([^=]+)$`)
+	// requestKeys say when and where, which a base config must not.
+	requestKeys = regexp.MustCompile(`^(ACTIVITIES_(LOG_FILE|DURATION_M?SECS|ITERATIONS)|PROFILE_START_.*|REQUEST_TRACE_ID)$`)
+)
+
+// ReadBase reads the site's base config, which need not exist.
+func ReadBase(path string) (string, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	defer func() { _ = file.Close() }()
+	text, err := io.ReadAll(io.LimitReader(file, maxBaseBytes+1))
+	if err != nil {
+		return "", err
+	}
+	base, err := parseBase(string(text))
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", path, err)
+	}
+	return base, nil
+}
+
+// parseBase is strict, for libkineto drops a whole request over one bad line, and tells nobody.
+func parseBase(text string) (string, error) {
+	if len(text) > maxBaseBytes {
+		return "", fmt.Errorf("it is larger than %d KiB", maxBaseBytes>>10)
+	}
+	var base strings.Builder
+	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+		line, _, _ = strings.Cut(line, "#")
+		if line = strings.TrimSpace(line); line == "" {
+			continue
+		}
+		match := settingLine.FindStringSubmatch(line)
+		if match == nil || strings.ContainsFunc(match[2], unicode.IsControl) {
+			return "", fmt.Errorf("line %d is not KEY=value", i+1)
+		}
+		if key := strings.ToUpper(match[1]); !requestKeys.MatchString(key) {
+			base.WriteString(key + "=" + match[2] + "\n")
+		}
+	}
+	return base.String(), nil
+}
+
+// check says what is wrong with a request, if anything is.
+func (s Settings) check(r api.TraceRequest) error {
+	asked := 0
+	for _, given := range []bool{r.Seconds != 0, r.Iterations != 0, len(r.Events) > 0} {
+		if given {
+			asked++
+		}
+	}
+	switch {
+	case asked != 1:
+		return errors.New("ask for one of a duration, iterations and events")
+	case r.Limit < 0:
+		return errors.New("the limit cannot be negative")
+	case len(r.Events) > mostEvents || slices.ContainsFunc(r.Events, func(name string) bool { return !eventName.MatchString(name) }):
+		return fmt.Errorf("events are up to %d names of letters, digits, dots and underscores", mostEvents)
+	case len(r.Events) > 0:
+		return nil
+	case r.Seconds != 0 && (r.Seconds < shortestDuration.Seconds() || r.Seconds > s.MaxDuration.Seconds()):
+		return fmt.Errorf("the duration must be from %s to %s", shortestDuration, s.MaxDuration)
+	case r.Iterations < 0 || r.Iterations > s.MaxIterations:
+		return fmt.Errorf("the iterations must be from 1 to %d", s.MaxIterations)
+	case !filepath.IsAbs(r.Directory) || len(r.Directory) > 1024:
+		return errors.New("the directory must be an absolute path of up to 1024 bytes")
+	case strings.ContainsAny(r.Directory, "#=") || strings.ContainsFunc(r.Directory, unicode.IsControl) ||
+		slices.ContainsFunc([]string{"..", ".json", ".pt.trace"}, func(part string) bool { return strings.Contains(r.Directory, part) }):
+		return errors.New("PyTorch would misread this directory's name: choose one with no #, =, .., .json or control character")
+	}
+	return nil
+}
+
+// configText is built from checked fields alone. Later lines win.
+func configText(r api.TraceRequest, base, logFile, id string) string {
+	if len(r.Events) > 0 {
+		return base + "EVENTS=" + strings.Join(r.Events, ",") + "\n"
+	}
+	lines := []string{"ACTIVITIES_LOG_FILE=" + logFile, "REQUEST_TRACE_ID=" + id}
+	if r.Iterations > 0 {
+		lines = append(lines, "PROFILE_START_ITERATION=0", "PROFILE_START_ITERATION_ROUNDUP=1", fmt.Sprint("ACTIVITIES_ITERATIONS=", r.Iterations))
+	} else {
+		lines = append(lines, "PROFILE_START_TIME=0", fmt.Sprintf("ACTIVITIES_DURATION_MSECS=%.0f", r.Seconds*1000))
+	}
+	for key, wanted := range map[string]bool{"PROFILE_REPORT_INPUT_SHAPES": r.Shapes, "PROFILE_WITH_STACK": r.Stacks, "PROFILE_PROFILE_MEMORY": r.Memory} {
+		if wanted {
+			lines = append(lines, key+"=true")
+		}
+	}
+	return defaults + base + strings.Join(lines, "\n") + "\n"
+}

@@ -1,0 +1,174 @@
+package profiler
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+)
+
+// oneStep is a node on which every process is in step 7.0.
+type oneStep struct{ ended bool }
+
+var step = Step{Stepd: slurm.Stepd{PID: 1}, ID: slurm.StepID{Job: 7}, UID: uint32(os.Getuid())}
+
+func (*oneStep) StepOf(int) (Step, bool) { return step, true }
+
+func (n *oneStep) Running() map[slurm.Stepd]Step {
+	if n.ended {
+		return nil
+	}
+	return map[slurm.Stepd]Step{step.Stepd: step}
+}
+
+func (*oneStep) WatchPower(context.Context, []slurm.Stepd) func() []api.PowerTrack {
+	return func() []api.PowerTrack { return nil }
+}
+
+// rig has this very process for its client, and a clock that moves only when told.
+type rig struct {
+	*Profiler
+	t      *testing.T
+	steps  *oneStep
+	client *net.UnixConn
+}
+
+func setUp(t *testing.T) rig {
+	t.Helper()
+	dir, _ := os.MkdirTemp("", "") // a socket's path must be short
+	proc, _ := slurm.OpenProcesses("/proc")
+	r := rig{Profiler: New(dir, proc, Settings{Enabled: true, MaxDuration: time.Minute, MaxIterations: 10}, zap.NewNop()), t: t, steps: &oneStep{}}
+	r.Attach(r.steps)
+	r.pass(0)
+	_, err := r.Enrol(7, step.UID, nil)
+	if err == nil {
+		r.client, err = net.DialUnix("unixgram", &net.UnixAddr{Name: dir + "/7/client"}, &net.UnixAddr{Name: dir + "/7/" + socketName})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	socket := r.jobs[7].jobSocket
+	t.Cleanup(func() { socket.close(); _ = os.RemoveAll(dir) })
+	r.poll(activities)
+	return r
+}
+
+func (r rig) pass(d time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := r.now().Add(d)
+	r.now = func() time.Time { return now }
+}
+
+func (r rig) poll(mask uint32) string {
+	answer := make([]byte, 4096)
+	_ = r.client.SetDeadline(time.Now().Add(10 * time.Second))
+	_, _ = r.client.Write(encode(typePoll, append(binary.NativeEndian.AppendUint32(nil, mask), make([]byte, 12)...)))
+	size, err := r.client.Read(answer)
+	if err != nil {
+		r.t.Fatal(err)
+	}
+	return string(answer[headerSize:size])
+}
+
+func (r rig) expect(request api.TraceRequest, counts string) api.Trace {
+	r.t.Helper()
+	request.Job, request.Directory = 7, "/out"
+	got, err := r.Request(api.Root, request)
+	if fmt.Sprint(len(got.Matched), len(got.Triggered), len(got.Busy)) != counts || err != nil {
+		r.t.Errorf("got %+v and %v, want these matched, triggered and busy: %s", got, err, counts)
+	}
+	return got
+}
+
+func TestEachKindHasOneConfigWhichIsHandedOverOnce(t *testing.T) {
+	r := setUp(t)
+	r.expect(api.TraceRequest{Iterations: 3, PIDs: []int{1 << 30}}, "0 0 0")
+	r.expect(api.TraceRequest{Iterations: 3, PIDs: []int{os.Getpid()}}, "1 1 0")
+	r.expect(api.TraceRequest{Seconds: 1}, "1 0 1")
+	r.expect(api.TraceRequest{Events: []string{"a", "b"}}, "1 1 0")
+	got := []string{r.poll(0), r.poll(events), r.poll(events | activities), r.poll(events | activities)}
+	if got[0] != "" || got[1] != "EVENTS=a,b\n" || !strings.Contains(got[2], "ACTIVITIES_ITERATIONS=3\n") || got[3] != "" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAConfigThatIsNotFetchedExpiresOrIsWithdrawn(t *testing.T) {
+	r := setUp(t)
+	for _, withdraw := range []bool{false, true} {
+		id := r.expect(api.TraceRequest{Seconds: 1}, "1 1 0").ID
+		if !withdraw {
+			r.pass(pendingLimit)
+		}
+		if _, err := r.Trace(api.Nobody, id, true); err == nil {
+			t.Error("a stranger ended it")
+		}
+		if got, _ := r.Trace(api.Root, id, withdraw); got.Targets[0].State != api.Expired || r.poll(activities) != "" {
+			t.Errorf("got %+v", got)
+		}
+	}
+}
+
+func TestSilentProcessesAndEndedStepsAreCollected(t *testing.T) {
+	r := setUp(t)
+	after := func(d time.Duration) int {
+		r.pass(d)
+		r.sweep()
+		listed, _ := r.Processes(api.Root)
+		return len(listed)
+	}
+	quiet, silent := after(silenceLimit), after(time.Second)
+	r.poll(activities)
+	r.steps.ended = true
+	if ended := after(2 * time.Second); quiet != 1 || silent != 0 || ended != 0 || len(r.jobs) != 0 {
+		t.Error(quiet, silent, ended, r.jobs)
+	}
+}
+
+func TestAnAnswerFollowsNoLink(t *testing.T) {
+	r := setUp(t)
+	socket := r.jobs[7].jobSocket
+	if err := os.Symlink("client", socket.dir+"/link"); err != nil || socket.send(socket.dir+"/link", nil) == nil {
+		t.Error("it was sent", err)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	seen, _ := hex.DecodeString("1800000000000000726571" + strings.Repeat("00", 29) + "02000000020000009210000000000000da5d0000885d0000")
+	if m, err := parse(seen); err != nil || m.kind != typePoll || m.mask != activities {
+		f.Errorf("got %+v, %v", m, err)
+	}
+	for _, seed := range [][]byte{seen, seen[:50], encode(typeContext, make([]byte, contextSize)), encode(typeMonitor, make([]byte, progressSize))} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, datagram []byte) {
+		if _, err := parse(datagram); err != nil {
+			return
+		}
+		for _, changed := range [][]byte{datagram[:len(datagram)-1], append(datagram[:len(datagram):len(datagram)], 0)} {
+			if _, err := parse(changed); err == nil {
+				t.Errorf("both %x and %x are accepted", datagram, changed)
+			}
+		}
+	})
+}
+
+func FuzzParseBase(f *testing.F) {
+	f.Add("\ufeff# c\r\na = 1 # d\r\nACTIVITIES_LOG_FILE=/x\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		base, err := parseBase(text)
+		if again, _ := parseBase(base); err == nil && len(base) < maxBaseBytes && (again != base || strings.HasPrefix(base, "ACTIVITIES_LOG_FILE=")) {
+			t.Errorf("%q gave %q, and then %q", text, base, again)
+		}
+	})
+}

@@ -1,0 +1,194 @@
+package profiler
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+)
+
+const (
+	silenceLimit     = time.Minute
+	pendingLimit     = 30 * time.Second // for a config that is not fetched
+	startingTime     = 5 * time.Second  // for which a process that has taken a config may still say that it is idle
+	processesPerUser = 256
+	mostContexts     = 64
+)
+
+var errStranger = errors.New("the sender is not in a step of this job")
+
+type process struct {
+	api.Process
+	id       slurm.Stepd // its own pid and start time
+	stepd    slurm.Stepd
+	innerPID int            // as it sees itself
+	mask     int            // of its last poll
+	pending  map[int]*order // by kind
+	tookAt   time.Time
+}
+
+// order is a config for one process.
+type order struct {
+	text    string
+	expires time.Time
+	taken   bool
+}
+
+// handle acts on one datagram, from the process and the user that the kernel names.
+func (p *Profiler) handle(job uint32, socket *jobSocket, datagram []byte, pid int, uid uint32, address string) error {
+	m, err := parse(datagram)
+	if err != nil {
+		return err
+	}
+	sender, err := p.identify(job, pid, uid)
+	if err != nil {
+		return err
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	sender.LastContact = p.now()
+	switch m.kind {
+	case typeTrace:
+		sender.TraceStatus = &m.progress
+		return nil
+	case typeMonitor:
+		sender.MonitorStatus = &m.progress
+		return nil
+	}
+	answer, delivered := p.answer(sender, m)
+	if err = socket.checkAddress(address); err == nil {
+		if err = socket.send(address, encode(m.kind, answer)); err != nil {
+			err = fmt.Errorf("its socket takes no answer: %w", err)
+		}
+	}
+	if sender.Problem = ""; err != nil {
+		sender.Problem = err.Error()
+		return err
+	}
+	for _, kind := range delivered {
+		if sender.pending[kind].taken = true; kind == activities {
+			sender.tookAt = p.now()
+		}
+		delete(sender.pending, kind)
+	}
+	return nil
+}
+
+// answer is the reply to a context or a poll, and the kinds of config that are in it.
+func (p *Profiler) answer(sender *process, m message) (payload []byte, kinds []int) {
+	if m.kind == typeContext {
+		if !slices.Contains(sender.Contexts, m.gpu) && len(sender.Contexts) < mostContexts {
+			sender.Contexts = append(slices.Clone(sender.Contexts), m.gpu)
+		}
+		var count uint32
+		for _, other := range p.processes {
+			if other.Job == sender.Job && slices.Contains(other.Contexts, m.gpu) {
+				count++
+			}
+		}
+		return binary.NativeEndian.AppendUint32(nil, count), nil
+	}
+	if sender.mask = m.mask; m.mask&activities == 0 {
+		sender.tookAt = time.Time{}
+	}
+	for _, kind := range []int{events, activities} {
+		if m.mask&kind != 0 && sender.awaits(kind, p.now()) {
+			payload, kinds = append(payload, sender.pending[kind].text...), append(kinds, kind)
+		}
+	}
+	return payload, kinds
+}
+
+func (c *process) awaits(kind int, now time.Time) bool {
+	return c.pending[kind] != nil && now.Before(c.pending[kind].expires)
+}
+
+func (c *process) state(now time.Time) string {
+	switch {
+	case c.Problem != "":
+		return api.Unreachable
+	case c.awaits(activities, now):
+		return api.Pending
+	case c.mask&activities == 0:
+		return api.Recording
+	case now.Sub(c.tookAt) < startingTime:
+		return api.Starting
+	default:
+		return api.Idle
+	}
+}
+
+// identify registers a process the first time that it is heard.
+func (p *Profiler) identify(job uint32, pid int, uid uint32) (*process, error) {
+	id, err := p.proc.Stepd(pid)
+	if err != nil {
+		return nil, errStranger
+	}
+	p.mu.Lock()
+	known := p.processes[id]
+	p.mu.Unlock()
+	if known != nil && known.Job == job {
+		return known, nil
+	}
+	step, found := p.node.StepOf(pid)
+	if !found || step.ID.Job != job || step.UID != uid {
+		return nil, errStranger
+	}
+	lineage := p.proc.Lineage(pid)
+	c := &process{id: id, stepd: step.Stepd, innerPID: lineage.InnerPID, mask: activities, pending: map[int]*order{}, Process: api.Process{
+		Job: job, ArrayTask: step.ArrayTask, Step: step.ID.Step.String(), UID: uid, GPUs: step.GPUs,
+		PID: pid, Ancestors: lineage.Ancestors, Command: lineage.Command, LastContact: p.now(),
+	}}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	count := 0
+	for _, other := range p.processes {
+		if other.UID == uid {
+			count++
+		}
+	}
+	if count >= processesPerUser {
+		return nil, fmt.Errorf("the user has %d processes registered already", count)
+	}
+	p.processes[id] = c
+	return c, nil
+}
+
+func (p *Profiler) collect(running map[slurm.Stepd]Step) {
+	for id, c := range p.processes {
+		_, stepRuns := running[c.stepd]
+		silence := p.now().Sub(c.LastContact)
+		if silence > silenceLimit || (silence > time.Second && (!stepRuns || p.proc.Gone(id))) {
+			delete(p.processes, id)
+		}
+	}
+}
+
+// Processes lists those that this viewer may see.
+func (p *Profiler) Processes(viewer api.Viewer) ([]api.Process, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.settings.Enabled {
+		return nil, ErrOff
+	}
+	list := []api.Process{}
+	for _, c := range p.sorted() {
+		if viewer.Sees(&c.UID) {
+			c.State = c.state(p.now())
+			list = append(list, c.Process)
+		}
+	}
+	return list, nil
+}
+
+func (p *Profiler) sorted() []*process {
+	return slices.SortedFunc(maps.Values(p.processes), func(a, b *process) int { return cmp.Or(cmp.Compare(a.Job, b.Job), a.PID-b.PID) })
+}

@@ -1,0 +1,170 @@
+package profiler
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+)
+
+const (
+	lease         = 20 * time.Second // a trace is forgotten if nobody asks after it for this long
+	longestWatch  = time.Hour
+	tracesPerUser = 64
+)
+
+type trace struct {
+	answer    api.Trace
+	uid       uint32 // of the job's owner
+	processes []*process
+	orders    []*order
+	power     func() []api.PowerTrack
+	lease     *time.Timer
+}
+
+func refuse(status int, format string, args ...any) error {
+	return api.Refusal{Status: status, Reason: fmt.Sprintf(format, args...)}
+}
+
+// Request gives a config to each process that matches, is free and is within the limit.
+func (p *Profiler) Request(viewer api.Viewer, r api.TraceRequest) (api.Trace, error) {
+	settings, err := p.admit(viewer, r)
+	if err != nil {
+		return api.Trace{}, err
+	}
+	base, err := ReadBase(settings.BaseConfig)
+	if err != nil {
+		return api.Trace{}, refuse(http.StatusInternalServerError, "the site's base config needs an admin's attention: %v", err)
+	}
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t := &trace{answer: api.Trace{Matched: []int{}, Triggered: []int{}, Busy: []int{}, Targets: []api.Target{}, Power: []api.PowerTrack{}}}
+	id, kind := rand.Text(), activities
+	if len(r.Events) > 0 {
+		kind = events
+	}
+	for _, c := range p.sorted() {
+		if !viewer.Sees(&c.UID) || !Matches(c.Process, r) {
+			continue
+		}
+		t.answer.Matched = append(t.answer.Matched, c.PID)
+		if c.awaits(kind, p.now()) || c.Problem != "" || (kind == activities && c.state(p.now()) != api.Idle) {
+			t.answer.Busy = append(t.answer.Busy, c.PID)
+		} else if r.Limit == 0 || len(t.answer.Triggered) < r.Limit {
+			logFile, written := fileNames(c, r, p.now())
+			c.pending[kind] = &order{text: configText(r, base, logFile, id), expires: p.now().Add(pendingLimit)}
+			t.uid, t.processes, t.orders = c.UID, append(t.processes, c), append(t.orders, c.pending[kind])
+			t.answer.Triggered = append(t.answer.Triggered, c.PID)
+			t.answer.Targets = append(t.answer.Targets, api.Target{PID: c.PID, Step: c.Step, File: written, State: api.Pending})
+		}
+	}
+	if kind == activities && len(t.processes) > 0 {
+		p.watch(id, t)
+	}
+	return t.answer, nil
+}
+
+// admit says the same of another user's job as of one that is not there.
+func (p *Profiler) admit(viewer api.Viewer, r api.TraceRequest) (Settings, error) {
+	visible := false
+	for _, step := range p.node.Running() {
+		visible = visible || (step.ID.Job == r.Job && viewer.Sees(&step.UID))
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch err := p.settings.check(r); {
+	case !p.settings.Enabled:
+		return Settings{}, ErrOff
+	case !visible:
+		return Settings{}, refuse(http.StatusForbidden, "job %d is not running on this node, or is not yours to trace", r.Job)
+	case p.jobs[r.Job] == nil:
+		return Settings{}, refuse(http.StatusConflict, "job %d was not started with --stepwatt=trace", r.Job)
+	case err != nil:
+		return Settings{}, refuse(http.StatusBadRequest, "%v", err)
+	}
+	open := 0
+	for _, t := range p.traces {
+		if t.uid == p.jobs[r.Job].uid {
+			open++
+		}
+	}
+	if open >= tracesPerUser {
+		return Settings{}, refuse(http.StatusTooManyRequests, "the user has %d traces open already", open)
+	}
+	return p.settings, nil
+}
+
+// Matches reports whether a request is meant for the process.
+func Matches(c api.Process, r api.TraceRequest) bool {
+	listed := func(pid int) bool { return pid == 0 || pid == c.PID || slices.Contains(c.Ancestors, pid) }
+	return c.Job == r.Job && (r.Step == "" || r.Step == c.Step) && (len(r.PIDs) == 0 || slices.ContainsFunc(r.PIDs, listed))
+}
+
+// fileNames are the one to ask for, and the one that libkineto makes of it by adding the pid that it sees.
+func fileNames(c *process, r api.TraceRequest, now time.Time) (asked, written string) {
+	if len(r.Events) > 0 {
+		return "", ""
+	}
+	host, _ := os.Hostname()
+	host, _, _ = strings.Cut(host, ".")
+	stem := fmt.Sprintf("trace-%d.%s-%s-%s", c.Job, c.Step, host, now.Format("20060102-150405"))
+	if c.innerPID != c.PID {
+		stem += fmt.Sprint("-", c.PID) // every container has a pid 1
+	}
+	stem = filepath.Join(r.Directory, stem)
+	return stem + ".json", fmt.Sprintf("%s_%d.json", stem, c.innerPID)
+}
+
+func (p *Profiler) watch(id string, t *trace) {
+	var steps []slurm.Stepd
+	for _, c := range t.processes {
+		if !slices.Contains(steps, c.stepd) {
+			steps = append(steps, c.stepd)
+		}
+	}
+	ctx, stop := context.WithTimeout(context.Background(), longestWatch)
+	t.answer.ID, t.power, t.lease, p.traces[id] = id, p.node.WatchPower(ctx, steps), time.AfterFunc(lease, stop), t
+	context.AfterFunc(ctx, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.traces, id)
+	})
+}
+
+// Trace says how a trace is going. With end, it withdraws the configs that have not been taken.
+func (p *Profiler) Trace(viewer api.Viewer, id string, end bool) (api.Trace, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t := p.traces[id]
+	if t == nil || !viewer.Sees(&t.uid) {
+		return api.Trace{}, refuse(http.StatusNotFound, "no such trace: it was left for %s, or the sidecar has restarted", lease)
+	}
+	answer := t.answer
+	answer.Targets, answer.Power = slices.Clone(answer.Targets), t.power()
+	for i, c := range t.processes {
+		if end {
+			t.orders[i].expires = time.Time{}
+		}
+		switch state := &answer.Targets[i].State; {
+		case p.processes[c.id] != c:
+			*state = api.Gone
+		case t.orders[i].taken:
+			*state = c.state(p.now())
+		case !p.now().Before(t.orders[i].expires):
+			*state = api.Expired
+		}
+	}
+	if t.lease.Reset(lease); end {
+		t.lease.Reset(0)
+	}
+	return answer, nil
+}
