@@ -49,10 +49,19 @@ done
 
 say "sreport, once the hour is over"
 sql "UPDATE lab_job_table SET time_submit = time_submit - 7200, time_eligible = time_eligible - 7200, time_start = time_start - 7200, time_end = time_end - 7200;
-	UPDATE lab_step_table SET time_start = time_start - 7200, time_end = time_end - 7200; UPDATE lab_event_table SET time_start = time_start - 14400"
-sacctmgr -i rollup "$(date -d '3 hours ago' +%FT%H:00)" "$(date +%FT%H:00)" >/dev/null
-rolled() { sreport -nP -T energy -t "$1" cluster AccountUtilizationByUser Start="$(date -d '3 hours ago' +%FT%H:00)" End=now Format=Login,Used | sed -n 's/^user2|//p'; }
-eventually gives "$(report .total.joules -u user2 -S now-4hours)" rolled seconds
+	UPDATE lab_step_table SET time_start = time_start - 7200, time_end = time_end - 7200; UPDATE lab_event_table SET time_start = time_start - 28800"
+since=$(date -d '6 hours ago' +%FT%H:00)
+roll() { sacctmgr -i rollup "$since" "$(date +%FT%H:00)" &>/dev/null; }
+rolled() { roll && sreport -nP -T energy -t "$1" cluster AccountUtilizationByUser Start="$since" End=now Format=Login,Used | sed -n 's/^user2|//p'; }
+joules=$(report .total.joules -u user2 -S now-4hours)
+eventually gives "$joules" rolled seconds
+near "$(rolled minutes)" "$(calc "$joules / 60")" 0 1
+
+say "rolled up again, sreport counts a job in each hour that it touched"
+sql "UPDATE lab_job_table SET time_submit = time_submit - 7200, time_eligible = time_eligible - 7200, time_start = time_start - 7200 WHERE id_job = 2"
+echo "report: $joules J; sreport: $(rolled seconds) J"
+equal "$(report .total.joules -u user2 -S now-4hours)" "$joules"
+at_most $((joules + 2 * $(charged 2))) "$(rolled seconds)"
 
 say "rows that cannot be counted"
 sql "UPDATE lab_job_table SET tres_alloc = REGEXP_REPLACE(tres_alloc, ',3=[0-9]+', ',3=4294967294') WHERE id_job = 2"

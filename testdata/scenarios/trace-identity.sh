@@ -27,7 +27,7 @@ srun --stepwatt=trace kineto junk
 
 say "a flood delays neither accounting nor another user's trace"
 as user2 sbatch -n 2 --stepwatt=trace --wrap 'srun nice kineto flood'
-polling 4 2
+eventually processes 'map(select(.job == 4)) | length == 2'
 srun --gres=gpu:1 gpusim burn 300 2
 billed 5.0
 trace 1 --iterations 2 | grep 'iteration 2'

@@ -17,7 +17,7 @@ stop_sidecar
 start_sidecar
 
 say "a duration"
-EDGE='gpusim set nvidia0 watts=300' sbatch --gres=gpu:1 --stepwatt=trace --output=log --wrap 'srun -n 3 kineto'
+EDGE='gpusim set nvidia0 watts=300' sbatch --gres=gpu:1 --stepwatt=trace -n 3 --output=log --wrap 'srun kineto'
 polling 3 3
 stepwatt ps
 processes "all(.step == \"0\" and .gpus == [0] and .uid == 2001 and .ancestors[0] == $(stepd 3.0))"
