@@ -16,7 +16,7 @@ export CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
 export PATH := $(or $(STEPWATT_LAB_CACHE),/var/cache/stepwatt-lab)/go/bin:$(PATH):/usr/sbin:/sbin
 
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
-PACKAGES := ./... ./testdata/faulty ./testdata/impostor ./testdata/kineto
+PACKAGES := ./... ./testdata/faulty ./testdata/impostor ./testdata/kineto ./testdata/stepload
 TRACES ?= ../shared/traces
 ON ?= 24.11:v1
 

@@ -34,9 +34,6 @@ for kind in steps jobs; do
 done
 [[ $plugin == stepwatt ]] || exit 0
 
-process=/proc/${sidecar[n1]}
-printf 'COST The sidecar, with four busy %s GPUs: %.2f%% of a core, and at most %d MiB.\n' "$vendor" \
-	"$(awk -v up="$(status .uptime_seconds)" '{ print ($14 + $15) / up }' "$process/stat")" "$(awk '/VmHWM/ { print int($2 / 1024) }' "$process/status")"
 while read -r median worst; do
 	at_most "$median" 0.5
 	at_most "$worst" 3

@@ -30,7 +30,8 @@ ln -s librocm_smi64.so "$common/doubles/rocm_smi/librocm_smi64.so.1"
 rm -r "$common/include"
 compile -o "$common/bin/gpusim" $sim/{gpusim,sim,devices}.c
 compile -shared -fPIC -o "$common/faulty/slow.so" testdata/slowlib/slowlib.c
-go build -trimpath -o "$common/bin/" ./testdata/impostor ./testdata/kineto
+go build -trimpath -o "$common/bin/" ./testdata/impostor ./testdata/kineto ./testdata/stepload
+compile -o "$common/bin/holder" testdata/holder/holder.c
 CGO_CFLAGS="-DFORWARDER_SUM=$(cksum <cgo/forwarder.h | cut -d' ' -f1)" \
 	go build -trimpath -buildmode=c-shared -o "$common/faulty/libstepwatt.so" ./testdata/faulty
 make -s BUILD="$common" "$common/stepwatt" "$common/libstepwatt.so"

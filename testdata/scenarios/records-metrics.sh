@@ -36,7 +36,7 @@ ask() { curl -sf 127.0.0.1:9090/api/v1/query --data-urlencode "query=$1" | jq -e
 jq -r '.panels[].targets[]?.expr' /opt/lab/conf/prometheus/dashboard.json | sed 's/$__range\|$__rate_interval/1m/g; s/$instance/.*/g' >queries
 at_most 12 "$(wc -l <queries)"
 while read -r query; do PATIENCE=60 eventually ask "$query" || fail "no answer to $query"; done <queries
-for metric in $(grep -ho 'stepwatt_[a-z_]*' /opt/lab/conf/prometheus/alerts.yml | sort -u); do ask "$metric" >/dev/null; done
+grep -o 'stepwatt_[a-z_]*' /opt/lab/conf/prometheus/alerts.yml | sort -u | while read -r metric; do ask "$metric" >/dev/null; done
 equal "$(ask 'stepwatt_job_power_watts{jobid="1"}')" 308
 eventually eval 'near "$(ask "sum(rate(stepwatt_gpu_energy_joules_total[5s]))")" 316 3'
 

@@ -33,7 +33,7 @@ for signal in TERM USR1 HUP; do
 	rm -f parent
 	run sh -c "trap 'exit 9' $signal; echo \$PPID >parent; while :; do sleep 0.1; done" &
 	eventually test -s parent
-	kill -$signal "$(<parent)"
+	kill "-$signal" "$(<parent)"
 	wait $! && status=0 || status=$?
 	equal $status 9
 done

@@ -85,6 +85,13 @@ four_gpus() {
 	node n1 gpu:4
 }
 
+eight_gpus() {
+	local minor
+	for minor in {0..7}; do gpusim add "nvidia$minor"; done
+	echo 'Name=gpu File=/dev/nvidia[0-7]' >/etc/slurm/gres.conf
+	node n1 gpu:8
+}
+
 # n2 has namespaces of its own, and so its own sidecar, GPUs and cgroups.
 second_node() {
 	local cgroups=(/sys/fs/cgroup/{devices,freezer}/n2)

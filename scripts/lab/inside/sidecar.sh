@@ -22,6 +22,9 @@ stop_sidecar() {
 	eventually not test -e "/proc/$pid"
 }
 
+# sidecar_status FIELD is a number from the kernel's status of its process.
+sidecar_status() { awk -v field="$1:" '$1 == field { print $2 }' "/proc/${sidecar[n1]}/status"; }
+
 # status FILTER puts the status through jq, and fails on null or false.
 status() { stepwatt status --json | jq -er "$@"; }
 

@@ -22,6 +22,7 @@ type fixedNode struct{ status api.Status }
 func (n fixedNode) Status(api.Viewer) api.Status                             { return n.status }
 func (fixedNode) Records(api.Viewer, api.JobName, bool) ([]api.Usage, error) { return nil, nil }
 func (fixedNode) Governor(api.Viewer) (api.Governor, <-chan struct{})        { return api.Governor{}, nil }
+func (fixedNode) LastGovernor(api.Viewer) (api.Governor, <-chan struct{})    { return api.Governor{}, nil }
 func (fixedNode) Try(uint32, string) ([]api.Trial, error)                    { return nil, nil }
 func (fixedNode) Pause() error                                               { return errors.ErrUnsupported }
 func (fixedNode) Resume()                                                    {}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -67,7 +68,7 @@ func watch(out io.Writer, every time.Duration, frame func(width int) []string) {
 	if saved, err := xterm.MakeRaw(syscall.Stdin); err == nil {
 		defer func() { _ = xterm.Restore(syscall.Stdin, saved) }()
 		go func() {
-			for key := []byte{0}; !strings.Contains("qQ\x03\x04", string(key)); {
+			for key := []byte{0}; !bytes.ContainsAny(key, "qQ\x03\x04"); {
 				if _, err := os.Stdin.Read(key); err != nil {
 					break
 				}

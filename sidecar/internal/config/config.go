@@ -22,6 +22,7 @@ const DefaultPath = "/etc/stepwatt/stepwatt.toml"
 // Config is the daemon's configuration. conf/stepwatt.toml explains each setting.
 type Config struct {
 	SampleInterval        time.Duration
+	Relax                 bool
 	CounterBurst          int
 	CounterReadsPerSecond float64
 	KeepDays              int
@@ -79,7 +80,7 @@ type Vendor struct {
 // Default is what an empty file means.
 func Default() Config {
 	return Config{
-		SampleInterval: 100 * time.Millisecond, CounterBurst: 4, CounterReadsPerSecond: 1.5,
+		SampleInterval: 100 * time.Millisecond, Relax: true, CounterBurst: 4, CounterReadsPerSecond: 1.5,
 		KeepDays: 90, KeepMegabytes: 256, LogLevel: zapcore.InfoLevel,
 		Governor: Governor{
 			Mode: "observe", Partitions: map[string]string{}, Policy: governor.DefaultPolicy(),
@@ -99,7 +100,10 @@ func Default() Config {
 
 // Sampler is the sampler's share.
 func (c *Config) Sampler() sampler.Settings {
-	return sampler.Settings{Workers: c.Workers, CounterBurst: c.CounterBurst, CounterRefill: time.Duration(float64(time.Second) / c.CounterReadsPerSecond)}
+	return sampler.Settings{
+		Workers: c.Workers, Interval: c.SampleInterval, Relax: c.Relax,
+		CounterBurst: c.CounterBurst, CounterRefill: time.Duration(float64(time.Second) / c.CounterReadsPerSecond),
+	}
 }
 
 // Backends are the vendors that are enabled. lastCrash is Go's report of how the last run crashed, if it did.
@@ -155,6 +159,7 @@ func (c *Config) keys() map[string]setter {
 		"trace.max_iterations": count(&c.Trace.MaxIterations, 10000),
 
 		"sampling.interval":                 duration(&c.SampleInterval, 50*time.Millisecond, time.Second),
+		"sampling.relax":                    boolean(&c.Relax),
 		"sampling.workers":                  count(&c.Workers, 64),
 		"sampling.counter_burst":            count(&c.CounterBurst, 100),
 		"sampling.counter_reads_per_second": number(&c.CounterReadsPerSecond, 0.5, 20),

@@ -111,13 +111,14 @@ func (d *daemon) serve(ctx context.Context, hangUps <-chan os.Signal) error {
 	running.Go(func() { d.profiler.Run(sampling) })
 	running.Go(func() {
 		defer stopSampling()
-		server.ServePlugins(ctx, plugins, d.node.Serve, d.log)
+		server.ServePlugins(ctx, plugins, d.node, d.log)
 	})
 	running.Go(func() {
 		defer fail()
 		statusErr = server.ServeStatus(ctx, status, d.node, d.profiler, func() int { return int(d.admins.Load()) }, d.log)
 	})
 	d.startExtras(ctx)
+	go d.reassureSystemd(ctx)
 
 	for ctx.Err() == nil {
 		select {
@@ -154,7 +155,7 @@ func (d *daemon) reload() {
 func settings(cfg config.Config) node.Settings {
 	g := cfg.Governor
 	gate := node.GateSettings{Mode: g.Mode, Partitions: g.Partitions, Policy: g.Policy, SystemProcesses: g.SystemProcesses}
-	return node.Settings{SampleInterval: cfg.SampleInterval, Gate: gate, Variables: cfg.Variables, SummaryByDefault: cfg.SummaryByDefault, Factors: cfg.Factors, Sampler: cfg.Sampler()}
+	return node.Settings{Gate: gate, Variables: cfg.Variables, SummaryByDefault: cfg.SummaryByDefault, Factors: cfg.Factors, Sampler: cfg.Sampler()}
 }
 
 func retention(cfg config.Config) store.Retention {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"go.uber.org/zap"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
@@ -71,5 +72,21 @@ func (d *daemon) publishVariables(cfg config.Config) {
 	}
 	if err != nil {
 		d.log.Warn("records may lack their variables", zap.Error(err))
+	}
+}
+
+// reassureSystemd says that we are ready, and then, for as long as the node ticks, that we are alive.
+func (d *daemon) reassureSystemd(ctx context.Context) {
+	_, _ = systemd.SdNotify(false, systemd.SdNotifyReady) // does nothing without systemd
+	limit, _ := systemd.SdWatchdogEnabled(false)
+	for ticks := time.Tick(limit / 3); ; { // never ticks without a watchdog
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+			if d.node.Silence() < limit {
+				_, _ = systemd.SdNotify(false, systemd.SdNotifyWatchdog)
+			}
+		}
 	}
 }

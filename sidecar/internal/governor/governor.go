@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/stepwatt/stepwatt/cgo/claim"
 )
 
 // Governor is one node's.
@@ -225,6 +227,24 @@ func (g *Governor) Forget(jobID string) {
 	}
 	delete(g.jobs, jobID)
 	delete(g.excused, jobID)
+}
+
+// Attentive reports whether the governor needs to be shown the node between decisions: to time a
+// pressure, to see leftovers go, or to learn what a claim really takes.
+func (g *Governor) Attentive() bool {
+	p := &g.policy
+	if p.MemoryReserve > 0 || p.SwapIsPressure || p.CPUPressure+p.MemoryPressure+p.IOPressure > 0 || g.pressure.bad || g.pressure.batchCap > 0 ||
+		g.pressure.level != Green || len(g.clogged) > 0 {
+		return true
+	}
+	for _, j := range g.jobs {
+		for _, r := range j.reservations {
+			if r.Claim != (claim.Claim{}) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Pressure is the node's level, what last raised it, and the slow start's cap on batches, or 0.

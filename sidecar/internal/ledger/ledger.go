@@ -20,6 +20,8 @@ type Ledger struct {
 	Booted   time.Time           `json:"booted"`
 	Accounts map[string]*Account `json:"accounts"` // by sensor
 	Jobs     []*Job              `json:"jobs"`
+
+	byStepd map[slurm.Stepd]*Step
 }
 
 // Account is where one sensor's joules went: Total equals Jobs plus Unallocated.
@@ -91,13 +93,14 @@ type Gate struct {
 }
 
 // New returns an empty ledger.
-func New() *Ledger { return &Ledger{Accounts: map[string]*Account{}} }
+func New() *Ledger { return &Ledger{Accounts: map[string]*Account{}, byStepd: map[slurm.Stepd]*Step{}} }
 
 // Relink makes a ledger that was decoded from JSON ready for use.
 func (l *Ledger) Relink() {
+	l.byStepd = map[slurm.Stepd]*Step{}
 	for _, job := range l.Jobs {
 		for _, step := range job.Steps {
-			step.job = job
+			step.job, l.byStepd[step.Stepd] = job, step
 		}
 	}
 }
@@ -115,7 +118,7 @@ func (s *Step) Billed() *Holder {
 
 // Steps lists the running steps.
 func (l *Ledger) Steps() []*Step {
-	var steps []*Step
+	steps := make([]*Step, 0, len(l.byStepd))
 	for _, job := range l.Jobs {
 		steps = append(steps, job.Steps...)
 	}
@@ -123,14 +126,7 @@ func (l *Ledger) Steps() []*Step {
 }
 
 // Find returns the step that this slurmstepd runs, or nil.
-func (l *Ledger) Find(stepd slurm.Stepd) *Step {
-	for _, job := range l.Jobs {
-		if i := slices.IndexFunc(job.Steps, func(s *Step) bool { return s.Stepd == stepd }); i >= 0 {
-			return job.Steps[i]
-		}
-	}
-	return nil
-}
+func (l *Ledger) Find(stepd slurm.Stepd) *Step { return l.byStepd[stepd] }
 
 // Open starts a step, which holds nothing yet. A job's earlier run is a different job.
 func (l *Ledger) Open(info JobInfo, id slurm.Step, stepd slurm.Stepd, began time.Duration) *Step {
@@ -140,7 +136,7 @@ func (l *Ledger) Open(info JobInfo, id slurm.Step, stepd slurm.Stepd, began time
 	}
 	job := l.Jobs[i]
 	step := &Step{Holder: newHolder(began), ID: id, Stepd: stepd, job: job}
-	job.Steps = append(job.Steps, step)
+	job.Steps, l.byStepd[stepd] = append(job.Steps, step), step
 	return step
 }
 

@@ -27,6 +27,7 @@ type span struct {
 	counted, integrated units.Energy
 	low, high           units.Power // the range of the power readings
 	wobble              units.Energy
+	sparse              bool // its power readings are too few to judge the counter by
 }
 
 func (s span) join(earlier span) span {
@@ -34,6 +35,7 @@ func (s span) join(earlier span) span {
 		from: earlier.from, to: s.to,
 		counted: s.counted + earlier.counted, integrated: s.integrated + earlier.integrated,
 		low: min(s.low, earlier.low), high: max(s.high, earlier.high), wobble: s.wobble + earlier.wobble,
+		sparse: s.sparse || earlier.sparse,
 	}
 }
 
@@ -58,7 +60,7 @@ func (a *audit) add(s span, powerChangedAt time.Duration) {
 	if powerChangedAt != a.powerChangedAt {
 		a.powerChangedAt, a.lowRate, a.highRate = powerChangedAt, 0, 0
 	}
-	if length := s.to - s.from; s.from >= powerChangedAt && length >= 2*counterLag && !frozen(s.counted, length) {
+	if length := s.to - s.from; s.from >= powerChangedAt && length >= 2*counterLag && !s.sparse && !frozen(s.counted, length) {
 		rate := s.counted.Over(length)
 		if a.lowRate == 0 {
 			a.lowRate = rate
@@ -70,8 +72,31 @@ func (a *audit) add(s span, powerChangedAt time.Duration) {
 // powerStuck reports that the counter has seen the load change while the power reading has not.
 func (a *audit) powerStuck() bool { return below(a.lowRate, faultPercent, a.highRate) }
 
-// windows yields ever longer stretches of time that end at the last count.
+// windows yields those of allWindows in which power was read closely.
 func (a *audit) windows(yield func(span) bool) {
+	for w := range a.allWindows {
+		if w.sparse || !yield(w) {
+			return
+		}
+	}
+}
+
+// suspicious reports whether the sources differ enough to be worth reading closely.
+func (a *audit) suspicious() bool {
+	for w := range a.allWindows {
+		percent, slack := int64(faultPercent), w.high.For(counterLag)
+		if w.to-w.from >= longWindow {
+			percent = 100 - notablePercent
+		}
+		if below(w.counted+slack, percent, w.integrated) || below(w.integrated+slack, percent, w.counted) {
+			return true
+		}
+	}
+	return false
+}
+
+// allWindows yields ever longer stretches of time that end at the last count.
+func (a *audit) allWindows(yield func(span) bool) {
 	var window span
 	for i, s := range slices.Backward(a.recent) {
 		if i == len(a.recent)-1 {

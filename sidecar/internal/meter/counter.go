@@ -173,6 +173,8 @@ func (m *Meter) retry(p point, gained units.Energy, plausible bool) {
 // record gives the audit the span from the anchor to p, if both sources cover it.
 func (m *Meter) record(p point, gained units.Energy) {
 	low, high, wobble := m.power.takeRange()
+	sparse := m.sparse
+	m.sparse = false
 	if p.blind > m.anchor.blind {
 		m.audit.recent = nil
 		return
@@ -180,8 +182,9 @@ func (m *Meter) record(p point, gained units.Energy) {
 	m.audit.add(span{
 		from: m.anchor.at, to: p.at,
 		counted: gained, integrated: max(0, p.integral-m.anchor.integral),
-		low: low, high: high, wobble: wobble,
+		low: low, high: high, wobble: wobble, sparse: sparse,
 	}, m.power.changedAt)
+	m.suspicious = m.audit.suspicious()
 }
 
 func (m *Meter) moveAnchor(p point, total tally) {

@@ -28,6 +28,8 @@ type Reading struct {
 	Power    units.Power // 0 if missing: no running GPU draws nothing
 	Count    uint64
 	HasCount bool
+	// Sparse marks a power reading that comes about a second after the last, and so may miss much.
+	Sparse bool
 }
 
 // Quality says how a figure came about. The zero value is a clean reading of the counter.
@@ -84,6 +86,9 @@ type Meter struct {
 	previous     *point
 	previousBase units.Energy
 
+	sparse     bool // some power reading since the last count was
+	suspicious bool
+
 	doubted bool    // something since the last handout cannot be vouched for
 	taken   tally   // how much has been handed out; bridging can put it ahead of base
 	patched bool    // power has stood in for the counter since then
@@ -105,6 +110,7 @@ func New(spec Spec, now time.Duration) *Meter {
 func (m *Meter) Observe(r Reading) {
 	if r.Power > 0 && r.Power <= m.spec.Ceiling {
 		m.power.add(r.At, r.Power)
+		m.sparse = m.sparse || r.Sparse
 	}
 	if r.HasCount && !allOnes(r.Count) {
 		integral, blind := m.power.through(r.At)
@@ -197,6 +203,12 @@ func (m *Meter) doubtful() bool {
 	}
 	percent := m.audit.disagreement()
 	return m.audit.powerStuck() || max(percent, -percent) >= notablePercent
+}
+
+// Steady reports whether the counter gives the joules and nothing speaks against it, so that sparse
+// power readings will do.
+func (m *Meter) Steady(now time.Duration) bool {
+	return m.counting(now+time.Second) && m.previous != nil && m.suspect == nil && !m.suspicious
 }
 
 // counting reports whether the counter is the source at the given time.

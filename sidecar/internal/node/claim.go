@@ -134,7 +134,7 @@ func sensorsOf(all ...ledger.Holdings) []string {
 func (n *Node) apply(step *ledger.Step, r *registration, claim ledger.Claim) {
 	claimed := sensorsOf(claim.Step, claim.Job)
 	n.cut(slices.Concat(step.Job().Sensors(), claimed))
-	demand := n.demandLocked()
+	demand := n.demand()
 	for _, sensor := range claimed {
 		if demand[sensor] == sampler.Idle {
 			n.sampler.Handover(sensor)

@@ -55,9 +55,9 @@ type gatekeeper struct {
 	recent   []api.Entry
 	decided  []api.Tally
 
-	snapshot               governor.Snapshot
-	resident               map[slurm.Stepd]int64
-	surveyedAt, residentAt time.Duration
+	snapshot                        governor.Snapshot
+	resident                        map[slurm.Stepd]int64
+	surveyedAt, residentAt, askedAt time.Duration
 }
 
 type waiter struct {
@@ -69,7 +69,7 @@ func (n *Node) startGovernor(history governor.History) {
 	if history == nil {
 		history = governor.History{}
 	}
-	n.gatekeeper = gatekeeper{governor: governor.New(n.Gate.Policy, history), history: history, waiters: map[*ledger.Step]*waiter{}}
+	n.gatekeeper = gatekeeper{governor: governor.New(n.Gate.Policy, history), history: history, waiters: map[*ledger.Step]*waiter{}, askedAt: -restingSurvey}
 	for _, mode := range []string{Observe, Enforce} {
 		for _, verdict := range []governor.Verdict{governor.Start, governor.ReduceBatch, governor.Wait, governor.Reject} {
 			n.decided = append(n.decided, api.Tally{Mode: mode, Verdict: string(verdict)})

@@ -16,6 +16,12 @@ import (
 
 // Governor describes the governor as this user may see it. The channel is closed at its next change.
 func (n *Node) Governor(viewer api.Viewer) (state api.Governor, changed <-chan struct{}) {
+	n.asked()
+	return n.LastGovernor(viewer)
+}
+
+// LastGovernor is the same as it was last surveyed, for what asks by routine.
+func (n *Node) LastGovernor(viewer api.Viewer) (state api.Governor, changed <-chan struct{}) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	state = api.Governor{Mode: n.Gate.Mode, Partitions: map[string]string{}, Available: n.available(), Decided: slices.Clone(n.decided)}
@@ -68,6 +74,7 @@ func (n *Node) Try(uid uint32, text string) ([]api.Trial, error) {
 	if err != nil {
 		return nil, err
 	}
+	n.asked()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if !n.Gate.active() {

@@ -23,11 +23,12 @@ import (
 const (
 	discoveryWait = 3 * time.Second // for slow libraries, at start and after a pause
 	sweepEvery    = 500 * time.Millisecond
+	// stallTime with no sweep means that we were stopped, and may not have heard of a hang-up yet.
+	stallTime = 2 * time.Second
 )
 
 // Settings can be changed while the node runs.
 type Settings struct {
-	SampleInterval   time.Duration
 	Sampler          sampler.Settings
 	Gate             GateSettings
 	Variables        []string // patterns of those that go into a snapshot
@@ -67,6 +68,7 @@ type Node struct {
 	sampler *sampler.Sampler
 	confs   confCache
 	started time.Duration
+	wake    chan struct{}
 
 	mu            sync.Mutex
 	ledger        *ledger.Ledger
@@ -74,6 +76,9 @@ type Node struct {
 	inventory     int                            // the sampler's version that the claims were made from
 	rates         map[string]units.Power         // from each sensor's last usage
 	sinceStart    units.Energy
+	connected     map[int]int // how many connections each process has open
+	tickedAt      time.Duration
+	dozing        bool // the next tick is more than an interval away
 	sweptAt       time.Duration
 	saving        saving
 	recovery
@@ -85,10 +90,11 @@ func New(options Options) *Node {
 	n := &Node{
 		Options: options, confs: confCache{slurmdStamp: options.SlurmdStamp}, started: options.Now(),
 		registrations: map[*ledger.Step]*registration{}, rates: map[string]units.Power{},
+		wake: make(chan struct{}, 1), connected: map[int]int{},
 	}
 	n.restore()
 	n.warnOfImpossiblePolicy()
-	n.sampler = sampler.New(n.Backends, n.samplerSettings(), n.saving.marks, n.Now, n.Log)
+	n.sampler = sampler.New(n.Backends, n.Sampler, n.saving.marks, n.Now, n.Log)
 	n.sampler.Discover(false, discoveryWait)
 	n.deferUntil = n.Now() + reconnectTime
 	return n
@@ -97,10 +103,10 @@ func New(options Options) *Node {
 // Run samples until the context ends, and then saves the state.
 func (n *Node) Run(ctx context.Context) {
 	defer n.sampler.Close()
-	for {
-		next := time.After(n.Tick())
+	for next := time.NewTimer(0); ; next.Reset(n.Tick()) {
 		select {
-		case <-next:
+		case <-next.C:
+		case <-n.wake:
 		case <-ctx.Done():
 			n.stop()
 			return
@@ -108,11 +114,32 @@ func (n *Node) Run(ctx context.Context) {
 	}
 }
 
+// rouse brings the next tick forward, if it is far off. The lock must be held.
+func (n *Node) rouse() {
+	if n.dozing {
+		n.dozing = false
+		select {
+		case n.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Silence is how long it has been since the last tick. It does not return if the node is stuck.
+func (n *Node) Silence() time.Duration {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.Now() - n.tickedAt
+}
+
 // Tick takes one round of samples and books them. It returns the time until the next is due.
 func (n *Node) Tick() time.Duration {
-	began := n.Now()
+	n.mu.Lock()
+	began, demand, watch := n.Now(), n.demand(), sampler.Watch{Memory: n.attentive(), Tenants: n.Gate.active()}
+	n.dozing = true // news that comes during the tick must not wait for the next beat
+	n.mu.Unlock()
 	n.sampler.Discover(false, 0)
-	n.sampler.Poll(n.demand())
+	due := n.sampler.Poll(demand, watch)
 	n.watch(false)
 
 	n.mu.Lock()
@@ -135,7 +162,19 @@ func (n *Node) Tick() time.Duration {
 		}
 	}
 	n.saveIfDue()
-	return n.SampleInterval - (n.Now() - began)
+	if n.saving.changed || len(n.waiters) > 0 || n.deferred != nil {
+		due = min(due, began+n.Sampler.Interval)
+	} else if watch.Memory {
+		due = min(due, began+surveyEvery)
+	}
+	if n.tickedAt = n.Now(); due-n.Now() <= n.Sampler.Interval {
+		n.dozing = false
+		select {
+		case <-n.wake: // it is soon enough
+		default:
+		}
+	}
+	return due - n.Now()
 }
 
 // Configure takes new settings.
@@ -143,17 +182,12 @@ func (n *Node) Configure(settings Settings) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.Settings = settings
-	n.sampler.Configure(n.samplerSettings())
+	n.sampler.Configure(n.Sampler)
 	n.governor.SetPolicy(settings.Gate.Policy)
 	n.warnOfImpossiblePolicy()
 	n.releaseUnenforced()
 	n.advance()
-}
-
-func (n *Node) samplerSettings() sampler.Settings {
-	settings := n.Sampler
-	settings.WatchMemory = n.Gate.active()
-	return settings
+	n.rouse()
 }
 
 // Pause lets go of the vendor libraries. Counters that survive it cover the time until Resume.
@@ -182,12 +216,6 @@ func (n *Node) sensorIDs() []string {
 }
 
 func (n *Node) demand() map[string]sampler.Demand {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	return n.demandLocked()
-}
-
-func (n *Node) demandLocked() map[string]sampler.Demand {
 	demand := map[string]sampler.Demand{}
 	for _, job := range n.ledger.Jobs {
 		for sensor, tab := range job.Tabs {
@@ -245,12 +273,26 @@ func (n *Node) sweep(unlessWithin time.Duration) {
 	if n.Now()-n.sweptAt < unlessWithin {
 		return
 	}
+	stalled := n.Now()-n.sweptAt > stallTime
 	n.sweptAt = n.Now()
 	for _, step := range n.ledger.Steps() {
-		if n.Processes.Gone(step.Stepd) {
+		if (stalled || n.connected[step.Stepd.PID] == 0) && n.Processes.Gone(step.Stepd) {
 			n.finish(step, n.ledger.Abandon(step, n.Now()))
 		}
 	}
+}
+
+// Connect notes a plugin's connection, which spares looking in /proc for its process until it hangs up.
+func (n *Node) Connect(pid int) (hangUp func()) {
+	count := func(change int) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if n.connected[pid] += change; n.connected[pid] == 0 {
+			delete(n.connected, pid)
+		}
+	}
+	count(+1)
+	return func() { count(-1) }
 }
 
 // power is what a sensor draws now, if that is known.

@@ -209,7 +209,7 @@ func TestVendorCallsKeepToTheirRates(t *testing.T) {
 		r.Tick()
 	}
 	for i, limit := range []struct{ power, counts, lists int }{{20 * 60, 90 + 3, 0}, {60, 30, 0}, {10 * 60, 30, 30}} {
-		if g := r.gpus[i]; g.powerReads > limit.power+1 || g.counts > limit.counts+1 || g.lists > limit.lists+1 || g.counts < 30 {
+		if g := r.gpus[i]; g.powerReads > limit.power+1 || g.counts > limit.counts+1 || g.lists > limit.lists+1 || g.counts < 28 {
 			t.Errorf("GPU %d had %d power reads, %d counts and %d lists; the limits are %+v", i, g.powerReads, g.counts, g.lists, limit)
 		} else if g.loads > 61 || g.loads < 29 || g.settings > 4 {
 			t.Errorf("GPU %d had %d reads of its load and %d of its settings", i, g.loads, g.settings)

@@ -86,11 +86,12 @@ func (n *Node) serveStep(pid int, request wire.Request, push func(wire.Reply)) (
 		}
 	}
 	timely := n.Now()-request.At <= patience
+	news := fresh || request.Op == wire.OpEnd
 	switch {
 	case fresh:
 		n.sampler.Greet(sensors)
 	case timely && (request.Op == wire.OpLaunch || request.Op == wire.OpRead):
-		n.sampler.Refresh(sensors)
+		news = n.sampler.Refresh(sensors)
 	case timely && request.Op == wire.OpEnd:
 		n.sampler.ReadSettings(sensors)
 	}
@@ -104,6 +105,9 @@ func (n *Node) serveStep(pid int, request wire.Request, push func(wire.Reply)) (
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if news {
+		n.rouse()
+	}
 	if fresh {
 		n.sweep(0)
 		if n.Processes.Gone(stepd) {

@@ -123,7 +123,7 @@ func (r *rig) now() time.Duration { return time.Duration(r.clock.Load()) }
 
 func (r *rig) start() {
 	r.Node = New(Options{
-		Settings: Settings{SampleInterval: tick, Sampler: sampler.Settings{Workers: 2, CounterBurst: 4, CounterRefill: 2 * time.Second / 3}, Gate: r.gateSettings},
+		Settings: Settings{Sampler: sampler.Settings{Interval: tick, Relax: true, Workers: 2, CounterBurst: 4, CounterRefill: 2 * time.Second / 3}, Gate: r.gateSettings},
 		Archive:  func() *api.Archive { return nil },
 		Host:     func() governor.Host { return governor.Host{} },
 		Backends: []gpu.Backend{backend{r}}, Processes: processes{r}, BootID: fmt.Sprint(r.boots), Now: r.now, Log: zap.NewNop(),

@@ -14,6 +14,8 @@ const (
 	saveEvery = 10 * time.Second
 	// saveSpacing gathers a burst of short steps into one write.
 	saveSpacing = 250 * time.Millisecond
+	// spacingPerStep is some twenty times what a running step takes to encode, with the lock held.
+	spacingPerStep = time.Millisecond
 	// reconnectTime is a little more than the longest pause between a plugin's dials.
 	reconnectTime = 1250 * time.Millisecond
 )
@@ -72,7 +74,7 @@ func (n *Node) saveIfDue() {
 	if len(n.deferred) > 0 {
 		return // the meters are ahead of the ledger
 	}
-	elapsed := n.Now() - n.saving.at
+	elapsed := n.Now() - n.saving.at - time.Duration(len(n.registrations))*spacingPerStep
 	if (n.saving.changed && elapsed >= saveSpacing) || (len(n.ledger.Jobs) > 0 && elapsed >= saveEvery) {
 		n.save()
 	}

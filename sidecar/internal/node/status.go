@@ -31,7 +31,7 @@ func (n *Node) Status(viewer api.Viewer) api.Status {
 		}
 	}
 	status.Paused = paused
-	reports, demand := n.sampler.Reports(), n.demandLocked()
+	reports, demand := n.sampler.Reports(), n.demand()
 	for _, report := range reports {
 		status.GPUs = append(status.GPUs, n.describeGPU(report, demand[report.ID] != sampler.Idle))
 		if report.Health == sampler.Lost {

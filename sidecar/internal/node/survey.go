@@ -16,8 +16,9 @@ import (
 
 const (
 	surveyEvery   = 500 * time.Millisecond
-	residentEvery = 2 * time.Second // it reads all of /proc, so only while a step has claimed host memory
-	longestComm   = 15              // the kernel cuts a command's name to this
+	restingSurvey = 30 * time.Second // while nothing depends on it, since each decision has its own
+	residentEvery = 2 * time.Second  // it reads all of /proc, so only while a step has claimed host memory
+	longestComm   = 15               // the kernel cuts a command's name to this
 )
 
 // survey is what is read for the governor outside the node's lock.
@@ -43,12 +44,22 @@ func (n *Node) surveyFor(stepd slurm.Stepd, r *registration, sensors []string) *
 	return seen
 }
 
+// attentive reports whether anything depends on the governor's view between decisions.
+func (n *Node) attentive() bool {
+	return n.Gate.active() && (len(n.waiters) > 0 || n.governor.Attentive() || n.Now() < n.askedAt+restingSurvey)
+}
+
 // watch keeps the governor's view current, and answers the waiters. With forWaiters, it does so at once
 // if there are any, and otherwise not at all.
 func (n *Node) watch(forWaiters bool) {
 	n.mu.Lock()
-	now, stepds := n.Now(), n.stepds()
-	due := len(n.waiters) > 0 || (!forWaiters && n.Gate.active() && now-n.surveyedAt >= surveyEvery)
+	now, age := n.Now(), n.Now()-n.surveyedAt
+	routine := n.Gate.active() && (age >= restingSurvey || (age >= surveyEvery-n.Sampler.Interval/2 && n.attentive()))
+	if len(n.waiters) == 0 && (forWaiters || !routine) {
+		n.mu.Unlock()
+		return
+	}
+	stepds := n.stepds()
 	var sensors []string
 	for step := range n.waiters {
 		sensors = append(sensors, step.Sensors()...)
@@ -58,9 +69,6 @@ func (n *Node) watch(forWaiters bool) {
 	})
 	countResident := claimed && !forWaiters && now-n.residentAt >= residentEvery
 	n.mu.Unlock()
-	if !due {
-		return
-	}
 
 	n.sampler.Inspect(sensors)
 	seen := &survey{host: n.Host()}
@@ -73,6 +81,20 @@ func (n *Node) watch(forWaiters bool) {
 	defer n.mu.Unlock()
 	n.observe(seen)
 	n.advance()
+}
+
+// asked brings a resting view up to date for someone who looks, and keeps it so for a while.
+func (n *Node) asked() {
+	n.mu.Lock()
+	resting := n.Gate.active() && !n.attentive()
+	if n.askedAt = n.Now(); resting {
+		n.rouse()
+	}
+	n.mu.Unlock()
+	if resting {
+		n.sampler.ReadMemory(n.sensorIDs())
+		n.watch(false)
+	}
 }
 
 func jobKey(job ledger.JobInfo) string {

@@ -67,7 +67,7 @@ func (t *Top) gpuRows(gpus []api.GPU, width int) [][]string {
 		return cmp.Or(len(GPULabel(a))-len(GPULabel(b)), strings.Compare(GPULabel(a), GPULabel(b)))
 	})
 	for _, g := range gpus {
-		history := append(t.history[g.ID], *cmp.Or(g.Watts, new(math.NaN())))
+		history := slices.Concat(t.history[g.ID], []float64{*cmp.Or(g.Watts, new(math.NaN()))})
 		history = history[max(0, len(history)-historyWidth):]
 		t.history[g.ID] = history
 		top, meter := max(*cmp.Or(g.PowerLimitWatts, new(0.0)), highest(history)), ""

@@ -23,7 +23,8 @@ func (q Query) scan(source Source, takeStep func(run, step slurm.Row), takeRun f
 	if q.ByJobs {
 		window = q.End.Sub(q.Start)
 	}
-	for from, to := q.Start, q.Start; from.Before(q.End); from = to {
+	var to time.Time
+	for from := q.Start; from.Before(q.End); from = to {
 		if to = from.Add(window); to.After(q.End) {
 			to = q.End
 		}

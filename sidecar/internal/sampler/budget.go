@@ -9,11 +9,13 @@ type budget struct {
 	fullAt time.Duration // when all that has been spent will be back
 }
 
-func (b *budget) spend(now time.Duration) bool {
-	fullAt := max(b.fullAt, now) + b.refill
-	if fullAt-now > time.Duration(b.burst)*b.refill {
-		return false
-	}
-	b.fullAt = fullAt
-	return true
+func (b *budget) left(now time.Duration) int {
+	return int((time.Duration(b.burst)*b.refill - max(0, b.fullAt-now)) / b.refill)
 }
+
+func (b *budget) has(now time.Duration) bool { return b.left(now) >= 1 }
+
+// low reports whether one more read would leave none for a step's last.
+func (b *budget) low(now time.Duration) bool { return b.left(now) < 2 }
+
+func (b *budget) spend(now time.Duration) { b.fullAt = max(b.fullAt, now) + b.refill }

@@ -15,21 +15,6 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 )
 
-// The rates of the vendor calls. docs/architecture.md lists them.
-const (
-	minSpacing     = 50 * time.Millisecond // between two reads of one kind; faster ones have given errors and zeros
-	idlePowerEvery = time.Second
-	coolDown       = 2 * time.Second // after a job, power falls too fast for the idle rate
-	countEvery     = 2 * time.Second
-	memoryEvery    = 500 * time.Millisecond
-	memorySpacing  = 10 * time.Millisecond
-	tenantSpacing  = 500 * time.Millisecond
-	activityEvery  = 2 * time.Second
-	loadEvery      = time.Second // on a sensor that is held, and otherwise with its counter
-	settingsEvery  = 30 * time.Second
-	settingSpacing = 250 * time.Millisecond
-)
-
 const (
 	roundDeadline = 200 * time.Millisecond
 	// slowestCall is the longest that a call may take if its value is to be given a time.
@@ -43,7 +28,8 @@ type Settings struct {
 	Workers       int
 	CounterBurst  int
 	CounterRefill time.Duration
-	WatchMemory   bool // for the governor
+	Interval      time.Duration // between close readings of power
+	Relax         bool          // read power only on the beat while the counter is steady
 }
 
 // Demand says how much a sensor matters just now.
@@ -51,9 +37,9 @@ type Demand int
 
 // The demands.
 const (
-	Idle   Demand = iota // no job holds it
-	Held                 // its power is read at every poll
-	Shared               // several jobs or steps hold it, so its processes are listed too
+	Idle Demand = iota // no job holds it
+	Held
+	Shared // several jobs or steps hold it, so its processes are listed too
 )
 
 type sensor struct {
@@ -65,7 +51,7 @@ type sensor struct {
 	meter                        *meter.Meter
 	budget                       budget
 	powerAt, countAt, activityAt time.Duration // when each was last asked for
-	heldAt                       time.Duration
+	heldAt, closelyUntil         time.Duration
 	calling                      bool
 	powerErr, countErr           error
 	processes                    []gpu.Process // not yet collected
@@ -75,7 +61,7 @@ type sensor struct {
 	load                         gpu.Load
 	loadIsNew                    bool
 	settings                     gpu.Settings
-	loadAt, settingsAt           time.Duration
+	settingsAt                   time.Duration
 	logged                       Health
 }
 
@@ -91,6 +77,8 @@ type Sampler struct {
 	sensors  []*sensor // in order of discovery; none is ever removed
 	marks    map[string]meter.Mark
 	taps     []*Tap
+	beatAt   time.Duration // when the next is due
+	beats    int
 	paused   bool
 	version  int
 }
@@ -114,113 +102,61 @@ func (s *Sampler) Configure(settings Settings) {
 	s.settings = settings
 }
 
-// reads says which calls to make on one sensor.
-type reads struct{ power, count, activity, memory, tenants, load, settings bool }
-
-// Poll makes the reads that are due, on every sensor.
-func (s *Sampler) Poll(demand map[string]Demand) {
-	s.round(s.all(), func(x *sensor, now time.Duration) reads {
-		d := demand[x.info.ID]
-		if d != Idle {
-			x.heldAt = now
-		}
-		count := now-x.countAt >= countEvery
-		activity := d == Shared && now-x.activityAt >= activityEvery
-		load := now-x.loadAt >= countEvery || (d != Idle && now-x.loadAt >= loadEvery)
-		return reads{
-			power:    now-x.heldAt < coolDown || count || now-x.powerAt >= idlePowerEvery,
-			count:    count,
-			activity: activity,
-			load:     load,
-			settings: now-x.settingsAt >= settingsEvery,
-			memory:   load || (s.settings.WatchMemory && now-x.memoryAt >= memoryEvery),
-			tenants:  s.settings.WatchMemory && activity,
-		}
-	})
+// Refresh reads these sensors afresh, as far as their budgets allow. It reports whether any must now be
+// read closely, as a poll may not be due for a while.
+func (s *Sampler) Refresh(ids []string) (closely bool) {
+	s.readSome(ids, reads{power: true, count: true})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.sensors, func(x *sensor) bool { return s.now() < x.closelyUntil })
 }
-
-// Refresh reads these sensors afresh, as far as their budgets allow.
-func (s *Sampler) Refresh(ids []string) { s.readSome(ids, reads{power: true, count: true}) }
 
 // Greet is Refresh for a step that is new, whose snapshot also needs the settings.
 func (s *Sampler) Greet(ids []string) {
-	s.readSome(ids, reads{power: true, count: true, settings: true})
+	s.readSome(ids, reads{power: true, count: true, settings: true, greeting: true})
 }
 
 // ReadSettings reads these sensors' settings, if that was not just done.
 func (s *Sampler) ReadSettings(ids []string) { s.readSome(ids, reads{settings: true}) }
 
+// ReadMemory reads these sensors' memory afresh.
+func (s *Sampler) ReadMemory(ids []string) { s.readSome(ids, reads{memory: true}) }
+
 // Inspect reads these sensors' memory afresh, and lists their processes if that was not just done.
 func (s *Sampler) Inspect(ids []string) { s.readSome(ids, reads{memory: true, tenants: true}) }
 
 func (s *Sampler) readSome(ids []string, wanted reads) {
-	s.mu.Lock()
-	sensors := slices.DeleteFunc(slices.Clone(s.sensors), func(x *sensor) bool { return !slices.Contains(ids, x.info.ID) })
-	s.mu.Unlock()
-	s.round(sensors, func(*sensor, time.Duration) reads { return wanted })
+	s.round(func(x *sensor, _ time.Duration) reads {
+		if slices.Contains(ids, x.info.ID) {
+			return wanted
+		}
+		return reads{}
+	})
 }
 
-func (s *Sampler) all() []*sensor {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.sensors)
-}
-
-func (s *Sampler) round(sensors []*sensor, wanted func(*sensor, time.Duration) reads) {
+// round leaves out the sensors for which no read would be allowed, which spares waking a worker.
+func (s *Sampler) round(wanted func(*sensor, time.Duration) reads) {
 	var tasks []pool.Task
 	s.mu.Lock()
-	for _, x := range sensors {
-		if x.device != nil && wanted(x, s.now()) != (reads{}) {
-			tasks = append(tasks, pool.Task{Lane: &x.lane, Run: func() { s.read(x, wanted) }})
+	now := s.now()
+	for _, x := range s.sensors {
+		// A read in progress is waited for, as its caller would want its result.
+		if want := wanted(x, now); x.device != nil && want != (reads{}) && (s.allowed(x, want, now) != reads{} || x.calling) {
+			tasks = append(tasks, pool.Task{Lane: &x.lane, Run: func() { s.read(x, want) }})
 		}
 	}
 	s.mu.Unlock()
 	s.pool.Round(roundDeadline, tasks)
 }
 
-// admit rations the wanted reads at the moment that they would be made.
-func (s *Sampler) admit(x *sensor, wanted func(*sensor, time.Duration) reads) (gpu.Sensor, reads) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if x.device == nil {
-		return nil, reads{}
-	}
-	now := s.now()
-	r := wanted(x, now)
-	x.budget.burst, x.budget.refill = s.settings.CounterBurst, s.settings.CounterRefill
-	if r.power = r.power && now-x.powerAt >= minSpacing; r.power {
-		x.powerAt = now
-	}
-	if r.count = r.count && now-x.countAt >= minSpacing && x.budget.spend(now); r.count {
-		x.countAt = now
-	}
-	if r.activity {
-		x.activityAt = now
-	}
-	if r.memory = r.memory && now-x.memoryAt >= memorySpacing; r.memory {
-		x.memoryAt = now
-	}
-	if r.tenants = r.tenants && now-x.tenantsAt >= tenantSpacing; r.tenants {
-		x.tenantsAt = now
-	}
-	if r.load {
-		x.loadAt = now
-	}
-	if r.settings = r.settings && now-x.settingsAt >= settingSpacing; r.settings {
-		x.settingsAt = now
-	}
-	x.calling = true
-	return x.device, r
-}
-
 // read runs in the sensor's lane.
-func (s *Sampler) read(x *sensor, wanted func(*sensor, time.Duration) reads) {
+func (s *Sampler) read(x *sensor, wanted reads) {
 	device, r := s.admit(x, wanted)
 	defer s.locked(func() { x.calling = false })
+	start := s.now()
 	if r.power {
-		began := s.now()
 		power, err := device.Power()
-		s.observe(x, began, meter.Reading{Power: power}, err, &x.powerErr)
+		s.observe(x, start, meter.Reading{Power: power, Sparse: r.sparse}, err, &x.powerErr)
 	}
 	if r.count {
 		began := s.now()
@@ -231,14 +167,6 @@ func (s *Sampler) read(x *sensor, wanted func(*sensor, time.Duration) reads) {
 		memory := device.Memory()
 		s.locked(func() { x.memory = memory })
 	}
-	if r.load {
-		load := device.Load()
-		s.locked(func() { x.load, x.loadIsNew = load, true })
-	}
-	if r.settings {
-		settings := device.Settings()
-		s.locked(func() { x.settings = settings })
-	}
 	if r.tenants {
 		tenants := device.Tenants()
 		s.locked(func() { x.tenants = tenants })
@@ -247,6 +175,15 @@ func (s *Sampler) read(x *sensor, wanted func(*sensor, time.Duration) reads) {
 		if processes, err := device.Activity(); !errors.Is(err, gpu.ErrAbsent) {
 			s.locked(func() { x.processes = append([]gpu.Process{}, processes...) })
 		}
+	}
+	// What is only for the record must not make a slow library look hung.
+	if r.settings && s.now()-start < roundDeadline/2 {
+		settings := device.Settings()
+		s.locked(func() { x.settings = settings })
+	}
+	if r.load && s.now()-start < roundDeadline/2 {
+		load := device.Load()
+		s.locked(func() { x.load, x.loadIsNew = load, true })
 	}
 }
 

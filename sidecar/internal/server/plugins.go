@@ -3,8 +3,11 @@ package server
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
+	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -15,38 +18,61 @@ import (
 const (
 	writeLimit  = 5 * time.Second
 	acceptPause = 100 * time.Millisecond // after running out of descriptors or memory
+	// maxPlugins is several times the steps that a node can run. Only root can connect.
+	maxPlugins = 16384
 )
 
-// PluginHandler answers a request from the process with this id. It may later call push, once, which
-// does not block.
-type PluginHandler func(pid int, request wire.Request, push func(wire.Reply)) wire.Reply
+// firstWordLimit is how long a new connection may stay silent. After that a step may be quiet for weeks.
+var firstWordLimit = 30 * time.Second
+
+// Plugins is what the plugin socket serves.
+type Plugins interface {
+	Connect(pid int) (hangUp func())
+	// Serve answers a request from the process with this id. It may later call push, once, which does not block.
+	Serve(pid int, request wire.Request, push func(wire.Reply)) wire.Reply
+}
 
 // ServePlugins answers plugins until the context ends. Requests in progress are answered first.
-func ServePlugins(ctx context.Context, listener *net.UnixListener, handle PluginHandler, log *zap.Logger) {
+func ServePlugins(ctx context.Context, listener *net.UnixListener, node Plugins, log *zap.Logger) {
+	servePlugins(ctx, listener, node, maxPlugins, log)
+}
+
+func servePlugins(ctx context.Context, listener *net.UnixListener, node Plugins, most int64, log *zap.Logger) {
 	var sessions sync.WaitGroup
+	var open atomic.Int64
 	defer sessions.Wait()
 	context.AfterFunc(ctx, func() { _ = listener.Close() })
 	for {
-		conn, err := listener.AcceptUnix()
-		if errors.Is(err, net.ErrClosed) {
+		switch conn, err := listener.AcceptUnix(); {
+		case errors.Is(err, net.ErrClosed):
 			return
-		} else if err != nil {
+		case err != nil:
 			log.Error("accepting a plugin", zap.Error(err))
 			time.Sleep(acceptPause)
-			continue
+		case open.Load() >= most:
+			_ = wire.Write(conn, wire.Reply{Version: wire.Version, Error: fmt.Sprintf("the sidecar has %d connections already", most)})
+			_ = conn.Close()
+		default:
+			open.Add(1)
+			sessions.Go(func() {
+				defer open.Add(-1)
+				servePlugin(ctx, conn, node, log)
+			})
 		}
-		sessions.Go(func() { servePlugin(ctx, conn, handle, log) })
 	}
 }
 
-func servePlugin(ctx context.Context, conn *net.UnixConn, handle PluginHandler, log *zap.Logger) {
+func servePlugin(ctx context.Context, conn *net.UnixConn, node Plugins, log *zap.Logger) {
 	defer func() { _ = conn.Close() }()
+	silence := time.AfterFunc(firstWordLimit, func() { _ = conn.SetReadDeadline(time.Now()) })
+	defer silence.Stop()
 	defer context.AfterFunc(ctx, func() { _ = conn.SetReadDeadline(time.Now()) })()
 	cred, err := peer(conn)
 	if err != nil {
 		log.Error("identifying a plugin", zap.Error(err))
 		return
 	}
+	defer node.Connect(int(cred.Pid))()
 
 	var writing sync.Mutex
 	send := func(reply wire.Reply) error {
@@ -61,12 +87,16 @@ func servePlugin(ctx context.Context, conn *net.UnixConn, handle PluginHandler, 
 	for reader := wire.NewReader(conn); ; {
 		var request wire.Request
 		if err := reader.Read(&request); err != nil {
-			if errors.Is(err, wire.ErrMalformed) {
+			if errors.Is(err, os.ErrDeadlineExceeded) && ctx.Err() == nil {
+				_ = send(wire.Reply{Version: wire.Version, Error: fmt.Sprint("the sidecar heard nothing for ", firstWordLimit)})
+			} else if errors.Is(err, wire.ErrMalformed) {
 				log.Warn("hanging up on a plugin", zap.Int32("pid", cred.Pid), zap.Error(err))
+				_ = send(wire.Reply{Version: wire.Version, Error: err.Error()})
 			}
 			return
 		}
-		reply := handle(int(cred.Pid), request, push)
+		silence.Stop()
+		reply := node.Serve(int(cred.Pid), request, push)
 		if reply.Error != "" && reply.Error != refusal {
 			refusal = reply.Error
 			log.Warn("refused a plugin's request", zap.Int32("pid", cred.Pid), zap.String("cause", refusal))

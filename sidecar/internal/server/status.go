@@ -24,20 +24,17 @@ type Node interface {
 	Status(api.Viewer) api.Status
 	Records(viewer api.Viewer, name api.JobName, live bool) ([]api.Usage, error)
 	Governor(api.Viewer) (state api.Governor, changed <-chan struct{})
+	LastGovernor(api.Viewer) (state api.Governor, changed <-chan struct{})
 	Try(uid uint32, claim string) ([]api.Trial, error)
 	Pause() error
 	Resume()
 }
 
-type viewerKey struct{}
-
-func viewerOf(r *http.Request) api.Viewer { return r.Context().Value(viewerKey{}).(api.Viewer) }
-
 // ServeStatus serves HTTP until the context ends. Admins gives the group that may see every job, or -1.
 func ServeStatus(ctx context.Context, listener *net.UnixListener, node Node, profiler Profiler, admins func() int, log *zap.Logger) error {
-	return serveHTTP(ctx, &userListener{UnixListener: listener, open: map[uint32]int{}}, routes(node, profiler), log, func(conn net.Conn) api.Viewer {
-		user := conn.(*userConn)
-		return api.Viewer{UID: user.uid, Admin: user.uid == 0 || slices.Contains(user.groups, admins())}
+	return serveHTTP(ctx, &userListener{UnixListener: listener, users: map[uint32]*user{}}, routes(node, profiler), log, func(conn net.Conn) caller {
+		c := conn.(*userConn)
+		return caller{api.Viewer{UID: c.uid, Admin: c.uid == 0 || slices.Contains(c.groups, admins())}, c.user, c.excess}
 	})
 }
 
@@ -45,16 +42,17 @@ func ServeStatus(ctx context.Context, listener *net.UnixListener, node Node, pro
 func ServeMetrics(ctx context.Context, listener net.Listener, node Node, viewer api.Viewer, log *zap.Logger) error {
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", scrape(node))
-	return serveHTTP(ctx, netutil.LimitListener(listener, maxConnsPerUser), mux, log, func(net.Conn) api.Viewer { return viewer })
+	everyone := caller{Viewer: viewer, user: newUser()}
+	return serveHTTP(ctx, netutil.LimitListener(listener, maxConnsPerUser), mux, log, func(net.Conn) caller { return everyone })
 }
 
-func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *zap.Logger, identify func(net.Conn) api.Viewer) error {
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *zap.Logger, identify func(net.Conn) caller) error {
 	server := &http.Server{
-		Handler:           handler,
+		Handler:           rationed(handler),
 		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: (longestPoll + 10) * time.Second, WriteTimeout: (longestPoll + 10) * time.Second, IdleTimeout: 30 * time.Second, MaxHeaderBytes: 8 << 10,
 		ErrorLog: zap.NewStdLog(log),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, viewerKey{}, identify(conn))
+			return context.WithValue(ctx, callerKey{}, identify(conn))
 		},
 	}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
@@ -66,7 +64,7 @@ func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler,
 
 func scrape(node Node) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		governor, _ := node.Governor(viewerOf(r))
+		governor, _ := node.LastGovernor(viewerOf(r))
 		metrics.Serve(w, r, node.Status(viewerOf(r)), governor)
 	}
 }
@@ -114,11 +112,13 @@ func pollGovernor(w http.ResponseWriter, r *http.Request, node Node) {
 			return
 		}
 		if seen == state.Generation {
-			select {
-			case <-changed:
-			case <-time.After(time.Duration(seconds) * time.Second):
-			case <-r.Context().Done():
-			}
+			outOfTurn(r, func() {
+				select {
+				case <-changed:
+				case <-time.After(time.Duration(seconds) * time.Second):
+				case <-r.Context().Done():
+				}
+			})
 			state, _ = node.Governor(viewerOf(r))
 		}
 	}

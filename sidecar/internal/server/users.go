@@ -1,24 +1,51 @@
 package server
 
 import (
+	"bytes"
+	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 )
 
-// maxConnsPerUser keeps one user from taking the descriptors that plugins need.
-const maxConnsPerUser = 32
+// What one user may ask of the status socket, so that they cannot take the descriptors, the CPU or the
+// node's lock from plugins.
+const (
+	maxConnsPerUser = 32
+	// A user's requests are served one at a time. Each takes a token, and one more for each tokenTime that it lasts.
+	tokensPerSecond = 50
+	tokensAtOnce    = 200
+	tokenTime       = time.Millisecond
+	// refusalDelay slows down a client that asks again at once.
+	refusalDelay = 20 * time.Millisecond
+)
 
-// userListener learns whose each connection is, and hangs up on a user who has too many.
+// userListener learns whose each connection is, and turns away a user who has too many.
 type userListener struct {
 	*net.UnixListener
-	mu   sync.Mutex
-	open map[uint32]int
+	mu    sync.Mutex
+	users map[uint32]*user
+}
+
+type user struct {
+	conns   int // those being turned away too; the listener's lock guards it
+	serving sync.Mutex
+	waited  time.Duration // out of turn, by the request being served
+	tokens  *rate.Limiter
 }
 
 type userConn struct {
 	net.Conn
+	*user
 	uid     uint32
 	groups  []int
+	excess  bool
 	release func()
 }
 
@@ -28,24 +55,106 @@ func (l *userListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if cred, err := peer(conn); err == nil && l.count(cred.Uid, +1) {
-			return &userConn{conn, cred.Uid, append(peerGroups(conn), int(cred.Gid)), sync.OnceFunc(func() { l.count(cred.Uid, -1) })}, nil
+		cred, err := peer(conn)
+		if err != nil {
+			_ = conn.Close()
+			continue
 		}
-		_ = conn.Close()
+		u, conns := l.count(cred.Uid, +1)
+		c := &userConn{conn, u, cred.Uid, append(peerGroups(conn), int(cred.Gid)), conns > maxConnsPerUser, sync.OnceFunc(func() { l.count(cred.Uid, -1) })}
+		if conns <= 4*maxConnsPerUser {
+			return c, nil
+		}
+		_ = c.Close() // a flood gets no more answers
 	}
 }
 
-func (l *userListener) count(uid uint32, change int) (allowed bool) {
+func (l *userListener) count(uid uint32, change int) (*user, int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.open[uid]+change > maxConnsPerUser {
-		return false
+	if l.users[uid] == nil {
+		l.users[uid] = newUser()
 	}
-	l.open[uid] += change
-	return true
+	l.users[uid].conns += change
+	return l.users[uid], l.users[uid].conns
 }
+
+func newUser() *user { return &user{tokens: rate.NewLimiter(tokensPerSecond, tokensAtOnce)} }
 
 func (c *userConn) Close() error {
 	c.release()
 	return c.Conn.Close()
 }
+
+// caller is who is at the other end of a request.
+type caller struct {
+	api.Viewer
+	*user
+	excess bool
+}
+
+type callerKey struct{}
+
+func callerOf(r *http.Request) caller { return r.Context().Value(callerKey{}).(caller) }
+
+func viewerOf(r *http.Request) api.Viewer { return callerOf(r).Viewer }
+
+// rationed refuses what is past a user's limits. Root's requests are neither counted nor queued.
+func rationed(handler http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		c := callerOf(r)
+		refusal := fmt.Sprintf("you have %d connections to the sidecar already: close some", maxConnsPerUser)
+		if !c.excess && c.UID == 0 {
+			handler.ServeHTTP(w, r)
+			return
+		} else if !c.excess {
+			// A body is read first, and the answer sent last, so that a slow client takes up no turn.
+			body, _ := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes+1))
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			answer := &heldAnswer{ResponseWriter: w}
+			if c.inTurn(func() { handler.ServeHTTP(answer, r) }) {
+				_, _ = answer.body.WriteTo(w)
+				return
+			}
+			refusal = "you have asked the sidecar too much in the last seconds: wait a moment"
+		}
+		time.Sleep(refusalDelay)
+		w.Header().Set("Connection", "close")
+		w.Header().Set("Retry-After", "1")
+		respond(w, http.StatusTooManyRequests, api.Error{Error: refusal})
+	}
+}
+
+func (u *user) inTurn(serve func()) (served bool) {
+	u.serving.Lock()
+	defer u.serving.Unlock()
+	if !u.tokens.Allow() {
+		return false
+	}
+	began := time.Now()
+	serve()
+	u.tokens.ReserveN(time.Now(), min(tokensAtOnce, int((time.Since(began)-u.waited)/tokenTime)))
+	u.waited = 0
+	return true
+}
+
+// outOfTurn lets a request wait for something without holding up its user's others, or paying for the time.
+func outOfTurn(r *http.Request, wait func()) {
+	c := callerOf(r)
+	if c.UID == 0 {
+		wait()
+		return
+	}
+	began := time.Now()
+	c.serving.Unlock()
+	wait()
+	c.serving.Lock()
+	c.waited = time.Since(began)
+}
+
+type heldAnswer struct {
+	http.ResponseWriter
+	body bytes.Buffer
+}
+
+func (a *heldAnswer) Write(p []byte) (int, error) { return a.body.Write(p) }

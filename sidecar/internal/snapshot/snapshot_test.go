@@ -44,7 +44,9 @@ func TestACurveStaysSmallAndKeepsItsShapeAndItsGaps(t *testing.T) {
 			track.AddPower(at, units.Power(quarter+1)*100*units.Watt)
 		}
 	}
-	at := func(eighths time.Duration) units.Power { return track.Curve[length/8*eighths/track.Period] / units.Watt }
+	at := func(eighths time.Duration) units.Power {
+		return track.Curve[length/8*eighths/track.Period] / units.Watt
+	}
 	if len(track.Curve) > MaxPoints || len(track.Curve) < MaxPoints/2 || at(1) != 100 || at(3) != 200 || at(5) != 0 || at(7) != 400 || track.Peak != 400*units.Watt {
 		t.Errorf("got %+v", track)
 	}

@@ -36,6 +36,7 @@ type Meter struct {
 
 // Start begins to count. The GPUs are a list of numbers or UUIDs, or nil for all that we may open.
 func Start(cfg config.Config, gpus *string, ran snapshot.Step) (*Meter, error) {
+	cfg.Relax = false // the command's owner can spare a little of a core for a finer curve
 	m := &Meter{
 		sampler: sampler.New(cfg.Backends(""), cfg.Sampler(), nil, wire.Now, zap.NewNop()), interval: cfg.SampleInterval,
 		ledger: ledger.New(), demand: map[string]sampler.Demand{},
@@ -137,7 +138,7 @@ func (m *Meter) Until(ended <-chan *snapshot.Exit) api.Usage {
 		case m.step.Snapshot.Step.Exit = <-ended:
 			m.sampler.Greet(m.step.Sensors())
 		case <-ticks.C:
-			m.sampler.Poll(m.demand)
+			m.sampler.Poll(m.demand, sampler.Watch{})
 		}
 		for _, harvest := range m.sampler.Settle() {
 			m.book(harvest.ID, harvest.Usages)

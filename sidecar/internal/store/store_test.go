@@ -95,7 +95,7 @@ func TestFormatOneOpensWhole(t *testing.T) {
 			dir := t.TempDir()
 			prepare(dir)
 			s := open(t, dir)
-			diff := cmp.Diff(state, s.State(), cmpopts.IgnoreUnexported(ledger.Account{}, ledger.Step{}, ledger.Tab{})) + cmp.Diff(records, must(s.Records(api.JobName{ID: 7})))
+			diff := cmp.Diff(state, s.State(), cmpopts.IgnoreUnexported(ledger.Account{}, ledger.Step{}, ledger.Tab{}, ledger.Ledger{})) + cmp.Diff(records, must(s.Records(api.JobName{ID: 7})))
 			if diff != "" || s.Status().Stored != 2 || s.State().Ledger.Steps()[0].Job().ID != 7 {
 				t.Error(diff, s.Status())
 			}

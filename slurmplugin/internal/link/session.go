@@ -151,6 +151,9 @@ func (s *session) converse(c *conn) (answered bool, err error) {
 				})
 				continue
 			}
+			if sent == nil && result.Error != "" {
+				return answered, errors.New(result.Error) // the sidecar says why it hangs up
+			}
 			if sent == nil || !s.accept(sent, result.Reply) {
 				return answered, errNonsense
 			}

@@ -1,0 +1,31 @@
+# shellcheck shell=bash disable=SC2154
+# Runs in the lab: a read over the socket among many steps, beside a flood of the status socket, and on slow GPUs.
+eight_gpus
+ulimit -n 16384
+missed=0
+# measure WHAT ARG... runs stepload on a new sidecar, and leaves its figures in $median and $p99.
+measure() {
+	rm -f /var/lib/stepwatt/*
+	start_sidecar
+	read -r median p99 < <(stepload "${@:2}")
+	stop_sidecar
+	echo "COST $1: median $median ms, p99 $p99 ms."
+}
+
+for jobs in 8 64 0; do
+	measure "A read among 256 steps of $((jobs ? jobs : 256)) jobs" reads 256 $((jobs ? jobs : 256))
+	at_most "$p99" 1 || missed=1
+	few=$p99
+	measure "A read among 2,560 steps of $((jobs ? jobs : 2560)) jobs" reads 2560 $((jobs ? jobs : 2560))
+	at_most "$p99" "$(calc "2 * $few")" || missed=1
+done
+
+flood=(curl -s --parallel --parallel-max 64 --unix-socket /run/stepwatt/status.sock 'http://stepwatt/v1/status?[1-100000000]')
+as user1 nice timeout 20 sh -c 'sleep 1; exec "$@" >/dev/null' - "${flood[@]}" &
+measure "A read among 256 steps of 64 jobs, whose owner floods the status socket" reads 256 64
+at_most "$p99" 1 || missed=1
+
+for minor in {0..7}; do gpusim set nvidia"$minor" latency=20; done
+measure "A read of 8 GPUs whose 16 calls take 20 ms each, or 320 ms in a row" round
+at_most "$median" "$(calc "320 / 3")" || missed=1
+equal $missed 0

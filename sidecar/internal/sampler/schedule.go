@@ -1,0 +1,131 @@
+package sampler
+
+import (
+	"math"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+)
+
+// The rates of the vendor calls. docs/architecture.md lists them.
+const (
+	minSpacing     = 50 * time.Millisecond // between two reads of one kind; faster ones have given errors and zeros
+	countEvery     = 2 * time.Second
+	memoryEvery    = 500 * time.Millisecond
+	memorySpacing  = 10 * time.Millisecond
+	tenantSpacing  = 500 * time.Millisecond
+	activityEvery  = 2 * time.Second
+	settingsEvery  = 30 * time.Second
+	settingSpacing = 250 * time.Millisecond
+
+	// Beats are a second apart on average, but unevenly, so that they cannot keep time with a load.
+	shortestBeat, beatSpread = 750 * time.Millisecond, 500 * time.Millisecond
+)
+
+// How long power is read closely, whatever the counter does.
+const (
+	afterGreeting  = 10 * time.Second // a short step deserves a curve, and has no time to make good a bad counter
+	afterSuspicion = 30 * time.Second // for the meter to judge
+	afterLowBudget = 3 * time.Second  // power may have to bridge the next read
+	afterJob       = 2 * time.Second  // power falls fast
+)
+
+// reads says which calls to make on one sensor.
+type reads struct {
+	power, count, activity, memory, tenants, load, settings bool
+
+	sparse, greeting bool // how the power is read, and why
+}
+
+// Watch is what the governor wants kept current.
+type Watch struct{ Memory, Tenants bool }
+
+// Poll makes the reads that are due, on every sensor. It returns when the next will be.
+func (s *Sampler) Poll(demand map[string]Demand, watch Watch) (due time.Duration) {
+	var beat bool
+	s.locked(func() {
+		if beat = s.now() >= s.beatAt; beat {
+			s.beats++
+			_, spread := math.Modf(float64(s.beats) * math.Phi)
+			s.beatAt = s.now() + shortestBeat + time.Duration(spread*float64(beatSpread))
+		}
+		due = s.beatAt
+	})
+	s.round(func(x *sensor, now time.Duration) reads {
+		d := demand[x.info.ID]
+		closely := s.closely(x, d, now)
+		if closely {
+			due = min(due, now+s.settings.Interval)
+		} else if watch.Memory {
+			due = min(due, now+memoryEvery)
+		}
+		r := reads{
+			count:    (closely && now-x.countAt >= countEvery) || (!closely && beat && now-x.countAt >= countEvery-beatSpread),
+			activity: d == Shared && now-x.activityAt >= activityEvery,
+			settings: beat && now-x.settingsAt >= settingsEvery,
+			load:     beat && (d != Idle || s.beats%2 == 0),
+			sparse:   !closely,
+		}
+		r.power, r.tenants = closely || beat, watch.Tenants && r.activity
+		r.memory = r.load || r.tenants || (watch.Memory && now-x.memoryAt >= memoryEvery)
+		return r
+	})
+	return due
+}
+
+// closely reports whether a sensor's power is to be read at every interval, and not only on the beat.
+func (s *Sampler) closely(x *sensor, d Demand, now time.Duration) bool {
+	if d == Idle {
+		x.closelyUntil = min(x.closelyUntil, x.heldAt+afterJob)
+		return now-x.heldAt < afterJob
+	}
+	if x.heldAt = now; !x.meter.Steady(now) || x.countErr != nil {
+		x.closelyUntil = max(x.closelyUntil, now+afterSuspicion)
+	}
+	return now < x.closelyUntil || !s.settings.Relax
+}
+
+// allowed is as much of what is wanted as the rates let through.
+func (s *Sampler) allowed(x *sensor, r reads, now time.Duration) reads {
+	x.budget.burst, x.budget.refill = s.settings.CounterBurst, s.settings.CounterRefill
+	if r.greeting {
+		x.closelyUntil, x.heldAt = max(x.closelyUntil, now+afterGreeting), now
+	}
+	if r.count && x.budget.low(now) {
+		x.closelyUntil = max(x.closelyUntil, now+afterLowBudget)
+	}
+	r.power = r.power && now-x.powerAt >= minSpacing
+	r.count = r.count && now-x.countAt >= minSpacing && x.budget.has(now)
+	r.memory = r.memory && now-x.memoryAt >= memorySpacing
+	r.tenants = r.tenants && now-x.tenantsAt >= tenantSpacing
+	r.settings = r.settings && now-x.settingsAt >= settingSpacing
+	r.sparse, r.greeting = r.sparse && r.power, false
+	return r
+}
+
+// admit rations the wanted reads at the moment that they would be made.
+func (s *Sampler) admit(x *sensor, wanted reads) (gpu.Sensor, reads) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if x.device == nil {
+		return nil, reads{}
+	}
+	now := s.now()
+	r := s.allowed(x, wanted, now)
+	stamp := func(made bool, at *time.Duration) {
+		if made {
+			*at = now
+		}
+	}
+	stamp(r.power, &x.powerAt)
+	stamp(r.count, &x.countAt)
+	stamp(r.activity, &x.activityAt)
+	stamp(r.memory, &x.memoryAt)
+	stamp(r.tenants, &x.tenantsAt)
+	stamp(r.settings, &x.settingsAt)
+	if r.count {
+		x.budget.spend(now)
+	}
+	x.calling = true
+	return x.device, r
+}

@@ -1,0 +1,115 @@
+// Stepload speaks the plugin's protocol faster than Slurm could, to a sidecar on a node with eight GPUs.
+//
+//	stepload reads STEPS JOBS   prints the median and the 99th percentile of a read, in ms
+//	stepload round              prints the median time of a fresh read of all eight GPUs
+//	stepload churn FIRST COUNT  runs jobs of one step each, one after another
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+const gpus = 8
+
+type step struct {
+	socket     *os.File
+	replies    wire.Reader
+	step       wire.Step
+	checkpoint json.RawMessage
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		log.Fatal(err)
+	}
+	return value
+}
+
+// start gives the step a process of its own, if it is to be held.
+func start(job, number int, indexes string, held bool) *step {
+	fd := must(syscall.Socket(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0))
+	s := &step{socket: os.NewFile(uintptr(fd), "")}
+	if held {
+		holder := exec.Command("holder")
+		holder.Stdin = s.socket
+		connected := must(holder.StdoutPipe())
+		must(0, holder.Start())
+		must(io.ReadAll(connected))
+		must(0, connected.Close())
+	} else {
+		must(0, syscall.Connect(fd, &syscall.SockaddrUnix{Name: wire.Socket}))
+	}
+	s.replies, s.step = wire.NewReader(s.socket), wire.Step{Began: wire.Now(), NodeName: "n1", Spank: &wire.Spank{
+		JobID: uint32(job), StepID: uint32(number), UID: 2001, GPUs: indexes, Nodes: 1, Directory: "/home/user1/project",
+		Command:   []string{"/usr/bin/python3", "train.py", "--epochs", "90"},
+		Variables: map[string]string{"SLURM_JOB_NAME": "train", "SLURM_JOB_NODELIST": "n1", "CUDA_VISIBLE_DEVICES": "0", "OMP_NUM_THREADS": "8"},
+		Prolog:    map[string]string{"SLURM_JOB_GPUS": indexes, "SLURM_JOB_USER": "user1", "SLURM_JOB_PARTITION": "main"},
+	}}
+	s.call(wire.OpBegin)
+	s.call(wire.OpLaunch)
+	return s
+}
+
+func (s *step) call(op wire.Op) time.Duration {
+	request := wire.Request{Version: wire.Version, Op: op, At: wire.Now(), Step: &s.step, Checkpoint: s.checkpoint}
+	if op == wire.OpBegin {
+		request.GateUntil = request.At + time.Second
+	}
+	var reply wire.Reply
+	must(0, wire.Write(s.socket, request))
+	if must(0, s.replies.Read(&reply)); reply.Error != "" {
+		log.Fatal(reply.Error)
+	}
+	s.checkpoint = reply.Checkpoint
+	return wire.Now() - request.At
+}
+
+func printTimes(times []time.Duration) {
+	slices.Sort(times)
+	fmt.Printf("%.3f %.3f\n", 1000*times[len(times)/2].Seconds(), 1000*times[len(times)*99/100].Seconds())
+}
+
+func main() {
+	runtime.LockOSThread()   // the holders end with this thread
+	debug.SetGCPercent(1000) // our own pauses are not the sidecar's
+	number := func(i int) int { return must(strconv.Atoi(os.Args[i])) }
+	var times []time.Duration
+	switch os.Args[1] {
+	case "reads":
+		var steps []*step
+		for i, jobs := 0, number(3); i < number(2); i++ {
+			steps = append(steps, start(1+i%jobs, i/jobs, fmt.Sprint(i%jobs%gpus), true))
+		}
+		for random := rand.New(rand.NewPCG(1, 1)); len(times) < 10_000; time.Sleep(time.Millisecond) {
+			times = append(times, steps[random.IntN(len(steps))].call(wire.OpRead))
+		}
+		printTimes(times)
+	case "round":
+		for s := start(1, 0, "0,1,2,3,4,5,6,7", false); len(times) < 15; {
+			time.Sleep(1300 * time.Millisecond)
+			times = append(times, s.call(wire.OpRead))
+		}
+		printTimes(times)
+	case "churn":
+		for job := number(2); job < number(2)+number(3); job++ {
+			s := start(job, 0, fmt.Sprint(job%gpus), false)
+			s.call(wire.OpRead)
+			s.call(wire.OpEnd)
+			must(0, s.socket.Close())
+		}
+	}
+}
