@@ -20,31 +20,39 @@ PACKAGES := ./... ./testdata/faulty ./testdata/impostor ./testdata/kineto ./test
 TRACES ?= ../shared/traces
 ON ?= 24.11:v1
 
-.PHONY: build install demo quick scenarios lint unit test test-all test-torch bench setup clean help FORCE
+.PHONY: build install package demo quick scenarios lint unit test test-all test-torch bench setup clean help FORCE
 .NOTPARALLEL:
 
-build: $(BUILD)/stepwatt $(BUILD)/libstepwatt.so $(BUILD)/acct_gather_energy_stepwatt.so ## Build against the host's Slurm headers, or those under SLURM_PREFIX
+BUILT := $(addprefix $(BUILD)/,stepwatt libstepwatt.so acct_gather_energy_stepwatt.so share)
+
+build: $(BUILT) ## Build against the host's Slurm headers, or those under SLURM_PREFIX
 
 $(BUILD)/stepwatt: FORCE
-	go build -trimpath -ldflags '-X github.com/stepwatt/stepwatt/sidecar/internal/api.Version=$(VERSION) -extldflags=-Wl,-z,lazy' -o $@ ./sidecar/cmd/stepwatt
+	go build -trimpath -buildvcs=false -ldflags '-X github.com/stepwatt/stepwatt/sidecar/internal/api.Version=$(VERSION) -extldflags=-Wl,-z,lazy' -o $@ ./sidecar/cmd/stepwatt
 
 # Go's build cache does not see a header outside the package, so its checksum goes into the flags.
 $(BUILD)/libstepwatt.so: FORCE
-	CGO_CFLAGS="$(CGO_CFLAGS) -DFORWARDER_SUM=$$(cksum <cgo/forwarder.h | cut -d' ' -f1)" go build -trimpath -buildmode=c-shared -o $@ ./slurmplugin
+	CGO_CFLAGS="$(CGO_CFLAGS) -DFORWARDER_SUM=$$(cksum <cgo/forwarder.h | cut -d' ' -f1)" go build -trimpath -buildvcs=false -buildmode=c-shared -o $@ ./slurmplugin
 	@rm -f $(BUILD)/libstepwatt.h
 
 $(BUILD)/acct_gather_energy_stepwatt.so: FORCE
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(SLURM_INCLUDE) $(LDFLAGS) $(FRONT_FLAGS) -o $@ cgo/*.c cgo/claim/claim.c -ldl
 
-PLUGIN_DIR ?= $(shell scontrol show config 2>/dev/null | sed -n 's/^PluginDir *= *\([^:]*\).*/\1/p')
+$(BUILD)/share: FORCE
+	go run -buildvcs=false ./sidecar/cmd/manual $@
 
-# install(1) replaces each file instead of writing into it, so running steps keep their old copy.
-install: ## Install what `make build` made, under PREFIX and into Slurm's PLUGIN_DIR
-	@test -n '$(PLUGIN_DIR)' || { echo 'scontrol did not name a PluginDir: set PLUGIN_DIR' >&2; exit 1; }
-	install -D -t $(DESTDIR)$(PREFIX)/bin $(BUILD)/stepwatt
-	install -D -m 644 -t $(DESTDIR)$(PLUGIN_DIR) $(BUILD)/libstepwatt.so $(BUILD)/acct_gather_energy_stepwatt.so
-	sed 's|/usr/local|$(PREFIX)|' conf/stepwatt.service | install -D -m 644 /dev/stdin $(DESTDIR)/etc/systemd/system/stepwatt.service
+# It builds only what is missing, since root may have no Go. install(1) replaces each file instead of
+# writing into it, so running steps keep their old copy.
+install: $(filter-out $(wildcard $(BUILT)),$(BUILT)) ## Install under DESTDIR and PREFIX, and into Slurm's PluginDir, or PLUGIN_DIR
+	dir='$(PLUGIN_DIR)' && dir=$${dir:-$$(scripts/plugin-dir.sh)} && \
+		install -D -m 644 -t "$(DESTDIR)$$dir" $(BUILD)/libstepwatt.so $(BUILD)/acct_gather_energy_stepwatt.so
+	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/stepwatt
+	sed 's|/usr/local|$(PREFIX)|' conf/stepwatt.service | install -D -m 644 /dev/stdin '$(DESTDIR)$(PREFIX)/lib/systemd/system/stepwatt.service'
+	for file in $$(cd $(BUILD) && find share -type f); do install -D -m 644 $(BUILD)/$$file '$(DESTDIR)$(PREFIX)'/$$file || exit; done
+
+package: build ## Make deb and rpm packages in build/packages
+	scripts/package.sh $(BUILD) $(VERSION)
 
 demo: setup ## Run a few jobs on real Slurm with simulated GPUs
 	@scripts/lab/stage.sh 24.11

@@ -67,6 +67,7 @@ void log_debug(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* system.c */
 int64_t since_boot(void);
 bool read_text(const char *path, char *text, size_t size);
+uint32_t leading_number(const char *text);
 void make_run_dir(void);
 
 #endif

@@ -89,9 +89,12 @@ static void leave_host_descriptors(void)
 		return; /* a container may forbid it */
 	own_descriptors = true;
 	if ((table = opendir("/proc/thread-self/fd"))) {
-		while ((entry = readdir(table)))
-			if (atoi(entry->d_name) > STDERR_FILENO && atoi(entry->d_name) != dirfd(table))
-				close(atoi(entry->d_name));
+		while ((entry = readdir(table))) {
+			const int fd = leading_number(entry->d_name);
+
+			if (fd > STDERR_FILENO && fd != dirfd(table))
+				close(fd);
+		}
 		closedir(table);
 	}
 	scratch = memfd_create("stepwatt-stderr", 0);

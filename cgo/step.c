@@ -39,7 +39,8 @@ struct stepwatt_step *step_start(void)
 		return step;
 	step->began = since_boot();
 	read_text("/proc/self/cmdline", step->title, sizeof(step->title));
-	sscanf(step->title, "%*[^[][%" SCNu32, &step->job_id);
+	if (strchr(step->title, '['))
+		step->job_id = leading_number(strchr(step->title, '[') + 1);
 	/* These are slurmstepd's own, from slurmd. The user's environment is kept elsewhere. */
 	copy_variable("SLURMD_NODENAME", step->node_name, sizeof(step->node_name));
 	copy_variable("SLURM_CONF", step->conf_path, sizeof(step->conf_path));

@@ -27,6 +27,16 @@ bool read_text(const char *path, char *text, size_t size)
 	return length >= 0;
 }
 
+/* With newer headers, atoi and sscanf bind to symbols that RHEL 9's glibc lacks. */
+uint32_t leading_number(const char *text)
+{
+	uint32_t number = 0;
+
+	for (; *text >= '0' && *text <= '9'; text++)
+		number = 10 * number + (*text - '0');
+	return number;
+}
+
 /* The sidecar may not have run yet. Users must be able to reach its status socket when it does. */
 void make_run_dir(void)
 {

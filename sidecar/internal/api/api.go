@@ -2,6 +2,8 @@
 // be added, but never renamed or removed. A null is a figure that is not known.
 package api
 
+import "github.com/stepwatt/stepwatt/sidecar/internal/gpu"
+
 // Socket is where the sidecar serves HTTP to everyone on the node.
 const Socket = "/run/stepwatt/status.sock"
 
@@ -28,31 +30,34 @@ type Status struct {
 type Library struct {
 	Vendor  string `json:"vendor"`
 	GPUs    int    `json:"gpus"`
-	Problem string `json:"problem,omitempty"`
+	Problem string `json:"problem,omitempty"` // none if the node has no such GPUs
+	Lost    bool   `json:"lost,omitempty"`    // a GPU could not even be identified
 }
 
 // GPU is one sensor. MIG instances, dies and partitions share theirs.
 type GPU struct {
-	ID                string   `json:"id"`
-	Vendor            string   `json:"vendor"`
-	Name              string   `json:"name"`
-	PCI               string   `json:"pci"`
-	Files             []string `json:"files"`
-	Scope             string   `json:"scope"`
-	Method            string   `json:"method"`
-	Health            string   `json:"health"`
-	Warning           string   `json:"warning,omitempty"`
-	Watts             *float64 `json:"watts"`
-	Joules            float64  `json:"joules"`
-	JobJoules         float64  `json:"job_joules"`
-	UnallocatedJoules float64  `json:"unallocated_joules"`
-	CarriedJoules     float64  `json:"carried_joules"` // of Joules: what resumed jobs had used before the state was lost
-	Allocated         bool     `json:"allocated"`
-	PowerLimitWatts   *float64 `json:"power_limit_watts"`
-	BusyPercent       *float64 `json:"busy_percent"` // the mean of its parts'
-	MemoryBytes       *int64   `json:"memory_bytes"`
-	UsedMemoryBytes   *int64   `json:"used_memory_bytes"`
-	Throttles         []string `json:"throttles,omitempty"`
+	ID                string     `json:"id"`
+	Vendor            string     `json:"vendor"`
+	Name              string     `json:"name"`
+	PCI               string     `json:"pci"`
+	Files             []string   `json:"files"`
+	Driver            string     `json:"driver,omitempty"`
+	Parts             []gpu.Part `json:"parts"`
+	Scope             string     `json:"scope"`
+	Method            string     `json:"method"`
+	Health            string     `json:"health"`
+	Warning           string     `json:"warning,omitempty"`
+	Watts             *float64   `json:"watts"`
+	Joules            float64    `json:"joules"`
+	JobJoules         float64    `json:"job_joules"`
+	UnallocatedJoules float64    `json:"unallocated_joules"`
+	CarriedJoules     float64    `json:"carried_joules"` // of Joules: what resumed jobs had used before the state was lost
+	Allocated         bool       `json:"allocated"`
+	PowerLimitWatts   *float64   `json:"power_limit_watts"`
+	BusyPercent       *float64   `json:"busy_percent"` // the mean of its parts'
+	MemoryBytes       *int64     `json:"memory_bytes"`
+	UsedMemoryBytes   *int64     `json:"used_memory_bytes"`
+	Throttles         []string   `json:"throttles,omitempty"`
 }
 
 // Store is the state of the state file.

@@ -26,8 +26,8 @@ func Root() *cobra.Command {
 	}
 	root.AddCommand(
 		showCommand(), diffCommand(), reportCommand(), topCommand(), runCommand(), traceCommand(), psCommand(),
-		daemonCommand(), statusCommand(), governorCommand(), checkCommand(), pauseCommand(), resumeCommand(),
-		checkStateCommand(), archiveWorkerCommand(),
+		doctorCommand(), daemonCommand(), statusCommand(), governorCommand(), checkCommand(), pauseCommand(), resumeCommand(),
+		checkStateCommand(), archiveWorkerCommand(), stillNeededCommand(),
 	)
 	return root
 }
@@ -64,6 +64,9 @@ func Run(args []string, stdout, stderr io.Writer) int {
 	return exit.status
 }
 
+// badConfigStatus is EX_CONFIG, after which systemd does not try again.
+const badConfigStatus = 78
+
 func daemonCommand() *cobra.Command {
 	var path string
 	var check bool
@@ -75,7 +78,11 @@ func daemonCommand() *cobra.Command {
 				_, err := config.Load(path)
 				return err
 			}
-			return daemon.Run(path)
+			err := daemon.Run(path)
+			if errors.Is(err, daemon.ErrConfig) {
+				return exitWith{badConfigStatus, err}
+			}
+			return err
 		},
 	}
 	command.Flags().StringVar(&path, "config", "", "read `FILE` instead of "+config.DefaultPath)

@@ -107,7 +107,7 @@ func TestFailuresAreOneLineAndNonZero(t *testing.T) {
 		"did you mean log.level":  {"daemon", "--check", "--config", bad},
 		"unknown flag":            {"status", "--jsno"},
 	} {
-		if code, got := run(args...); code != 1 || !strings.Contains(got, want) || strings.Count(got, "\n") != 1 || strings.Contains(got, "\x1b") {
+		if code, got := run(args...); code == 0 || !strings.Contains(got, want) || strings.Count(got, "\n") != 1 || strings.Contains(got, "\x1b") {
 			t.Errorf("%v gave %d and %q", args, code, got)
 		}
 	}

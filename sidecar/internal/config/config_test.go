@@ -40,6 +40,7 @@ func TestEverySpellingOfASettingIsTheSame(t *testing.T) {
 	for _, text := range []string{
 		"[sampling]\ninterval = \"250ms\"\ncounter_reads_per_second = 2",
 		"\ufeff[sampling]\r\n\tinterval='0.25s' # slower\r\ncounter_reads_per_second = 2.0\r\n",
+		"[sampling]\ninterval = '250 MSec'\ncounter_reads_per_second = 2\nrelax = 'Yes'\n[governor]\nmode = 'Observe'\nmax_wait = '0.5 min'\nmemory_reserve = '0 GiB'",
 		"sampling.interval = \"250ms\"\nsampling.counter_reads_per_second = 2",
 		`sampling = { interval = "250ms", counter_reads_per_second = 2 }`,
 	} {
@@ -64,7 +65,7 @@ func TestAMistakeNamesFileLineAndKey(t *testing.T) {
 		"[governor]\nmemory_reserve = '1.5G'":         "x.toml:2: governor.memory_reserve: must be a whole size",
 		"amd = false":                                 "x.toml:1: amd: must be a section, written [amd]",
 		"[[amd]]\nenabled = true":                     "x.toml:1: amd: must be a section",
-		"[sampling]\ninterval = 100":                  `x.toml:2: sampling.interval: must be a time from "50ms" to "1s", not 100`,
+		"[sampling]\ninterval = 100":                  `x.toml:2: sampling.interval: must be a time with its unit, from "50ms" to "1s", not 100`,
 		"[sampling]\nworkers = '4'":                   `x.toml:2: sampling.workers: must be a whole number from 1 to 64, not the text "4"`,
 		"[sampling]\ncounter_reads_per_second = nan":  "x.toml:2: sampling.counter_reads_per_second: must be a number",
 		"[state]\ndir = 'here'":                       "x.toml:2: state.dir: must be an absolute path",

@@ -38,7 +38,7 @@ func refuse(value any, format string, args ...any) error {
 
 func boolean(target *bool) setter {
 	return func(value any) error {
-		b, ok := value.(bool)
+		b, ok := map[string]bool{"true": true, "yes": true, "on": true, "false": false, "no": false, "off": false}[strings.ToLower(fmt.Sprint(value))]
 		if !ok {
 			return refuse(value, "true or false")
 		}
@@ -79,7 +79,7 @@ const (
 // size takes a bare number as megabytes, as Slurm does.
 func size(target *int64, mayBeAuto bool) setter {
 	return func(value any) error {
-		text := fmt.Sprint(value)
+		text := strings.TrimSpace(numberThenUnit.ReplaceAllString(fmt.Sprint(value), "$1$2"))
 		bytes, ok := claim.ParseSize(text)
 		if mayBeAuto && strings.EqualFold(text, "auto") {
 			bytes, ok = governor.FromHardware, true
@@ -188,12 +188,19 @@ func number(target *float64, low, high float64) setter {
 	}
 }
 
+var (
+	numberThenUnit = regexp.MustCompile(`(\d) +([a-zA-Z])`)
+	// The longest spellings come first.
+	timeUnits = strings.NewReplacer("milliseconds", "ms", "msec", "ms", "seconds", "s", "second", "s", "secs", "s", "sec", "s",
+		"minutes", "m", "minute", "m", "mins", "m", "min", "m", " ", "")
+)
+
 func duration(target *time.Duration, low, high time.Duration) setter {
 	return func(value any) error {
 		text, _ := value.(string)
-		d, err := time.ParseDuration(text)
+		d, err := time.ParseDuration(timeUnits.Replace(numberThenUnit.ReplaceAllString(strings.ToLower(text), "$1$2")))
 		if err != nil || d < low || d > high {
-			return refuse(value, "a time from %q to %q", low, high)
+			return refuse(value, "a time with its unit, from %q to %q", low, high)
 		}
 		*target = d
 		return nil
@@ -222,7 +229,7 @@ func path(target *string, mayBeEmpty bool) setter {
 func choice[T any](target *T, choices map[string]T) setter {
 	return func(value any) error {
 		text, _ := value.(string)
-		chosen, ok := choices[strings.ToLower(text)]
+		chosen, ok := choices[strings.ToLower(strings.TrimSpace(text))]
 		if !ok {
 			return refuse(value, "one of %s", strings.Join(slices.Sorted(maps.Keys(choices)), ", "))
 		}

@@ -30,6 +30,9 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/wire"
 )
 
+// ErrConfig means that the configuration is bad.
+var ErrConfig = errors.New("cannot start")
+
 type daemon struct {
 	configPath string
 	atStart    config.AtStart
@@ -52,7 +55,7 @@ func Run(configPath string) error {
 
 	cfg, err := config.Load(configPath)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", ErrConfig, err)
 	}
 	d := &daemon{configPath: configPath, atStart: cfg.AtStart, level: zap.NewAtomicLevelAt(cfg.LogLevel)}
 	d.log = newLogger(cfg.LogFormat, d.level)

@@ -42,16 +42,16 @@ type Info struct {
 // Part is what Slurm can allocate: a whole GPU, a MIG instance, a die or a partition.
 type Part struct {
 	// File is the device file that Slurm knows the part by. A MIG instance has its parent's.
-	File string
+	File string `json:"file"`
 	// Files are further files that are this part's alone: a MIG instance's capabilities, a card node.
-	Files []string
+	Files []string `json:"more_files,omitempty"`
 	// Instance is set for a MIG instance, which File alone does not identify.
-	Instance bool
+	Instance bool `json:"mig_instance,omitempty"`
 	// Size is relative to the sensor's other parts, and at least 1.
-	Size int
+	Size int `json:"size"`
 	// Model and Order are the type and position that Slurm's AutoDetect finds for the part.
-	Model string
-	Order int
+	Model string `json:"model"`
+	Order int    `json:"library_index"`
 }
 
 // Process is one process's recent use of a sensor's GPU.

@@ -2,7 +2,6 @@ package node
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -25,12 +24,11 @@ func (n *Node) Status(viewer api.Viewer) api.Status {
 	}
 	libraries, paused := n.sampler.Libraries()
 	for _, library := range libraries {
-		status.Libraries = append(status.Libraries, api.Library{Vendor: library.Vendor, GPUs: library.Sensors, Problem: library.Problem})
 		if library.Lost {
 			status.Faults = append(status.Faults, strings.ReplaceAll(library.Problem, "\n", "; "))
 		}
 	}
-	status.Paused = paused
+	status.Libraries, status.Paused = libraries, paused
 	reports, demand := n.sampler.Reports(), n.demand()
 	for _, report := range reports {
 		status.GPUs = append(status.GPUs, n.describeGPU(report, demand[report.ID] != sampler.Idle))
@@ -62,29 +60,10 @@ func (n *Node) running(usage api.Usage, holder *ledger.Holder, reports []sampler
 }
 
 func (n *Node) describeGPU(report sampler.Report, allocated bool) api.GPU {
-	g := api.GPU{
-		ID: report.ID, Vendor: report.Vendor, Name: report.Name, PCI: report.PCI, Scope: string(report.Scope), Allocated: allocated,
-		Method: string(report.Method), Health: string(report.Health), Warning: report.Warning, Throttles: report.Load.Throttles,
-	}
-	for _, part := range report.Parts {
-		g.Files = append(g.Files, part.File)
-	}
-	g.Files = slices.Compact(g.Files)
+	g := report.Described()
+	g.Allocated = allocated
 	if power, known := n.power(report); known {
 		g.Watts = new(power.Watts())
-	}
-	if limit := report.Settings.PowerLimit; limit > 0 {
-		g.PowerLimitWatts = new(limit.Watts())
-	}
-	var busy float64
-	for _, percent := range report.Load.Busy {
-		busy, g.BusyPercent = busy+float64(percent)/float64(len(report.Load.Busy)), &busy
-	}
-	var total, used int64
-	for _, memory := range report.Memory {
-		if total, used = total+memory.Total, used+memory.Used; total > 0 {
-			g.MemoryBytes, g.UsedMemoryBytes = &total, &used
-		}
 	}
 	if account := n.ledger.Accounts[report.ID]; account != nil {
 		g.Joules, g.JobJoules, g.UnallocatedJoules = account.Total.Joules(), account.Jobs.Joules(), account.Unallocated.Joules()

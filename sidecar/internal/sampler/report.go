@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/gpu"
 	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
 	"github.com/stepwatt/stepwatt/sidecar/internal/snapshot"
@@ -109,20 +110,12 @@ func fault(err error) error {
 	return err
 }
 
-// Library is the state of one vendor's backend.
-type Library struct {
-	Vendor  string
-	Sensors int
-	Lost    bool   // a GPU could not even be identified
-	Problem string // "" if all is well, or if the node has no such GPUs
-}
-
 // Libraries describes the backends.
-func (s *Sampler) Libraries() (libraries []Library, paused bool) {
+func (s *Sampler) Libraries() (libraries []api.Library, paused bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, src := range s.sources {
-		library := Library{Vendor: src.backend.Name(), Sensors: src.found, Lost: errors.Is(src.err, gpu.ErrLost)}
+		library := api.Library{Vendor: src.backend.Name(), GPUs: src.found, Lost: errors.Is(src.err, gpu.ErrLost)}
 		if err := fault(src.err); err != nil {
 			library.Problem = err.Error()
 		} else if src.busy && !src.tried {

@@ -1,0 +1,20 @@
+# scripts/package.sh fills in the variables, and appends common.yaml.
+name: stepwatt
+description: GPU energy accounting and step admission for Slurm - the command
+contents:
+  - { src: ${BUILD}/stepwatt, dst: /usr/bin/stepwatt, file_info: { mode: 0755 } }
+  - { src: conf/stepwatt.toml, dst: /etc/stepwatt/stepwatt.toml, type: config|noreplace, file_info: { mode: 0644 } }
+  - { src: ${BUILD}/share/man/man1/*, dst: /usr/share/man/man1/ }
+  - { src: ${BUILD}/share/bash-completion/completions/*, dst: /usr/share/bash-completion/completions/ }
+  - { src: ${BUILD}/share/zsh/site-functions/*, dst: /usr/share/zsh/vendor-completions/, packager: deb }
+  - { src: ${BUILD}/share/zsh/site-functions/*, dst: /usr/share/zsh/site-functions/, packager: rpm }
+  - { src: ${BUILD}/share/fish/vendor_completions.d/*, dst: /usr/share/fish/vendor_completions.d/ }
+  - { src: README.md, dst: /usr/share/doc/stepwatt/README.md }
+  - { src: docs/*, dst: /usr/share/doc/stepwatt/docs/ }
+  - { src: conf/*.conf, dst: /usr/share/doc/stepwatt/conf/ }
+  - { src: conf/stepwatt.toml, dst: /usr/share/doc/stepwatt/conf/stepwatt.toml }
+  - { src: conf/healthcheck.sh, dst: /usr/share/doc/stepwatt/conf/healthcheck.sh }
+  - { src: conf/prometheus/*, dst: /usr/share/doc/stepwatt/conf/prometheus/ }
+overrides:
+  deb: { depends: ["libc6 (>= 2.34)"] }
+  rpm: { depends: ["glibc >= 2.34"] }
