@@ -1,7 +1,9 @@
 /* Copies what a step runs, for its record. Only the variables that are asked for leave slurmstepd. */
 #include <fnmatch.h>
+#include <stdio.h>
 #include <string.h>
 
+#include <slurm/slurm.h>
 #include <slurm/spank.h>
 
 #include "front.h"
@@ -9,8 +11,8 @@
 #define LONGEST_VARIABLE 2048
 
 /* The sidecar reads these itself. The site's own patterns are in a file that it writes. */
-static char always[] = "SLURM_JOB_NAME SLURM_JOB_NODELIST SLURM_JOB_NUM_NODES SLURM_STEP_NODELIST SLURM_HET_SIZE "
-		       "SLURM_ARRAY_JOB_ID SLURM_ARRAY_TASK_ID " SUMMARY_VARIABLE " SLURM_CONTAINER APPTAINER_CONTAINER "
+static char always[] = "SLURM_JOB_NAME SLURM_JOB_NODELIST SLURM_JOB_NUM_NODES SLURM_STEP_NODELIST "
+		       SUMMARY_VARIABLE " SLURM_CONTAINER APPTAINER_CONTAINER "
 		       "_SLURM_SPANK_OPTION_pyxis_container_image PYXIS_CONTAINER_IMAGE KINETO_*";
 
 static bool append(struct stepwatt_list *list, const char *text)
@@ -60,12 +62,25 @@ static void copy_variables(char **env, char *patterns, struct stepwatt_list *var
 	}
 }
 
+/* Only a batch step is told by Slurm. An srun has it from variables, which any later job inherits. */
+static void copy_array_task(spank_t spank, struct stepwatt_step *step)
+{
+	uint32_t id = 0, array = 0, task = NO_VAL;
+
+	spank_get_item(spank, S_JOB_STEPID, &id);
+	spank_get_item(spank, S_JOB_ARRAY_ID, &array);
+	spank_get_item(spank, S_JOB_ARRAY_TASK_ID, &task);
+	if (id == SLURM_BATCH_SCRIPT && array && task != NO_VAL)
+		snprintf(step->array_task, sizeof(step->array_task), "%u_%u", array, task);
+}
+
 /* Call from the first hook: Slurm then clears the other plugins' options from the environment. */
 void details_copy(spank_t spank, struct stepwatt_step *step)
 {
 	char wanted[8192], **env;
 
 	copy_command(spank, &step->command);
+	copy_array_task(spank, step);
 	if (spank_get_item(spank, S_JOB_ENV, &env) != ESPANK_SUCCESS || !env)
 		return;
 	read_text(RUN_DIR "/variables", wanted, sizeof(wanted));

@@ -10,13 +10,12 @@
 
 static atomic_uint tasks_ended;
 
-/* If the sidecar has failed, nothing says whose turn it is to speak, so only a script does. */
-static void print_summary(const struct stepwatt_step *step, bool asked)
+static void print_summary(bool asked)
 {
 	struct stepwatt_answer answer = step_last_answer();
 	char *rest;
 
-	if (!answer.summary[0] && answer.problem[0] && asked && step->step_id == SLURM_BATCH_SCRIPT)
+	if (!answer.summary[0] && answer.problem[0] && asked)
 		slurm_spank_log("stepwatt: no summary: %s", answer.problem);
 	for (char *line = strtok_r(answer.summary, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
 		slurm_spank_log("stepwatt: %s", line);
@@ -38,5 +37,5 @@ void ending_task_exit(spank_t spank, struct stepwatt_step *step, bool summary_as
 	if (!step_read_by_slurm())
 		step_read();
 	if (node == 0 || step->step_id == SLURM_BATCH_SCRIPT)
-		print_summary(step, summary_asked);
+		print_summary(summary_asked);
 }

@@ -63,6 +63,7 @@ struct stepwatt_step {
 	char gpus[1024], shards[16], mps_percent[16];
 	char option[512], job_cores[1024];
 	uint32_t nodes, step_cpus;
+	char array_task[24];
 	uint64_t job_megabytes;
 	int32_t has_prolog;
 	char prolog[4096]; /* lines of NAME=value */

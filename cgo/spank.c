@@ -90,6 +90,19 @@ static void set_variables(spank_t spank, const struct stepwatt_gate *grant)
 	set_count(spank, "STEPWATT_THREADS", grant->threads);
 }
 
+/* They may be another job's, or lead to a sidecar that has gone. It gives them anew to a step that should have them. */
+static void drop_inherited_tracing(spank_t spank)
+{
+	static const char ours[] = RUN_DIR "/trace/";
+	char value[128];
+
+	copy_variable(spank, "KINETO_IPC_SOCKET_DIR", value, sizeof(value));
+	if (strncmp(value, ours, strlen(ours)) != 0)
+		return;
+	spank_unsetenv(spank, "KINETO_IPC_SOCKET_DIR");
+	spank_unsetenv(spank, "KINETO_USE_DAEMON");
+}
+
 HOOK(init)
 {
 	static char usage[512] = "What each step will need, and what to show of it: ";
@@ -151,6 +164,7 @@ HOOK(task_init)
 {
 	const struct stepwatt_gate *grant = gate_pass();
 
+	drop_inherited_tracing(spank);
 	if (grant)
 		set_variables(spank, grant);
 	return 0;

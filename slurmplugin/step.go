@@ -28,7 +28,7 @@ func describe(step *C.struct_stepwatt_step, confined bool) wire.Step {
 	described.Spank = &wire.Spank{
 		JobID: uint32(step.job_id), StepID: uint32(step.step_id), UID: uint32(step.uid),
 		GPUs: C.GoString(&step.gpus[0]), Shards: C.GoString(&step.shards[0]), MPSPercent: C.GoString(&step.mps_percent[0]),
-		Option: C.GoString(&step.option[0]), Nodes: uint32(step.nodes),
+		Option: C.GoString(&step.option[0]), Nodes: uint32(step.nodes), ArrayTask: C.GoString(&step.array_task[0]),
 		StepCPUs: uint32(step.step_cpus), JobCores: C.GoString(&step.job_cores[0]), JobMegabytes: uint64(step.job_megabytes),
 	}
 	spank := described.Spank

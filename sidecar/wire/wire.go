@@ -86,6 +86,7 @@ type Spank struct {
 	StepCPUs     uint32            `json:"step_cpus,omitempty"`
 	JobCores     string            `json:"job_cores,omitempty"` // "0-3,8"
 	JobMegabytes uint64            `json:"job_megabytes,omitempty"`
+	ArrayTask    string            `json:"array_task,omitempty"` // "12_3", in a batch step
 	Command      []string          `json:"command,omitempty"`
 	Variables    map[string]string `json:"variables,omitempty"`   // those that VariablesFile names, and a few of Slurm's
 	Directory    string            `json:"directory,omitempty"`   // once a task has started

@@ -32,6 +32,7 @@ near "$(report '.rows[0] | select(.runs == 2) | .joules' --name twice)" "$(calc 
 near "$(report '.rows[0] | select(.partial_runs == 0) | .joules' -j 2)" "$(truth 2.0)" 1 $((25 * slowness))
 near "$(report '.rows[0] | select(.note == "no record from n2") | .joules' -j 3)" "$(awk '$1 == "3.0" && $3 ~ /^n1/ { print $5 - $4 }' /run/lab/truth)" 1 $((25 * slowness))
 as user2 stepwatt report -S now-1hour | grep -F '1 partial'
+equal "$(stepwatt show 1 --explain | grep -c 'which agrees')" 2
 stepwatt show 3 | grep 'on 1 of its 2 nodes'
 
 say "groups and periods add up"
@@ -62,6 +63,10 @@ sql "UPDATE lab_job_table SET time_submit = time_submit - 7200, time_eligible = 
 echo "report: $joules J; sreport: $(rolled seconds) J"
 equal "$(report .total.joules -u user2 -S now-4hours)" "$joules"
 at_most $((joules + 2 * $(charged 2))) "$(rolled seconds)"
+
+say "a step that ended long before its job"
+sql "UPDATE lab_step_table SET time_start = time_start - 7200, time_end = time_end - 7200 WHERE id_step = 0 AND job_db_inx = (SELECT job_db_inx FROM lab_job_table WHERE id_job = 2)"
+for start in now-5hours now-3hours; do equal "$(report '[.rows[].key] | sort | join(" ")' --by step -u user2 -S $start)" '2.0 3.0'; done
 
 say "rows that cannot be counted"
 sql "UPDATE lab_job_table SET tres_alloc = REGEXP_REPLACE(tres_alloc, ',3=[0-9]+', ',3=4294967294') WHERE id_job = 2"

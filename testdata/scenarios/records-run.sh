@@ -19,12 +19,22 @@ grep -q '<svg' page.html
 say "only the GPUs that it is given"
 CUDA_VISIBLE_DEVICES=GPU-00000000-0000-0000-0000-000000000018 run --json record.json gpusim burn 300 1 nvidia0 nvidia1
 near "$(jq .joules record.json)" 304 2 $((5 * slowness))
+for selection in CUDA_VISIBLE_DEVICES=1:nvidia HIP_VISIBLE_DEVICES=0:amd; do
+	# shellcheck disable=SC2163
+	(export "${selection%:*}" && run --json record.json true)
+	equal "$(jq -r '.sensors[].gpu.vendor' record.json)" "${selection#*:}"
+done
+not run --json record.json no-such-command
+test -s record.json
 complains 'no such GPU' run --gpus 7 -- touch ran
 complains 'no such file' run --json /nowhere/x -- touch ran
 not test -e ran
 
 say "exit statuses and signals"
 ends_with 7 run sh -c 'exit 7'
+echo 'exit 5' | install -m 755 /dev/stdin bare
+ends_with 5 run ./bare
+ends_with 3 eval "run sh -c 'sleep 0.2; exit 3' 2>&1 | true"
 ends_with 127 run no-such-command
 ends_with 126 run /etc/passwd
 ends_with 143 run sh -c 'kill $$'

@@ -22,7 +22,7 @@ record 1.0 '(.sensors | length) == 2 and (.sensors[] | select(.indexes == [0]) |
 	.peak_watts == 304 and .parts[0].peak_memory_bytes == 9000 * 1048576 and .parts[0].mean_busy_percent > 60 and .throttled_percent["power limit"] > 60 and
 	(.gpu | [.architecture, .compute_capability, .cores, .driver, .runtime, .at_start.power_limit_watts, .at_end.power_limit_watts, .parts[0].library_index]) ==
 		["Ampere", "8.0", 6912, "580.65.06", "CUDA 13.0", 300, 250, 1])'
-for text in 'GPU 1 never worked' 'GPU 0 was slowed (power limit)' 'exit 3' 'at 400 g/kWh (a guess), with a PUE of 1.5' 'at 0.3 EUR/kWh' ███; do grep -qF "$text" shown; done
+for text in 'GPU 1 never worked' 'GPU 0 was slowed (power limit)' 'exit 3' 'at 400 g/kWh (a guess), with a PUE of 1.5' 'at 0.3 EUR per kWh' ███; do grep -qF "$text" shown; done
 not grep 'GPU 0 never' shown
 not grep $'\e' shown
 not grep -a hush /var/lib/stepwatt/state.db
@@ -70,18 +70,24 @@ drained_of_jobs
 eventually show 4_7 --explain
 eventually gives "$(show 4_7 --json | jq '[.[].job] | unique[]')" sacct -nXP -j 4_7 -o JobIDRaw
 
+say "a job that a task submits is no task"
+sbatch --array=3 --wrap 'sbatch --job-name=followup --wrap true'
+eventually record 7.batch '.name == "followup" and .snapshot.step.array_task == null'
+equal "$(show 6_3 --json | jq '[.[].job] | unique[]')" 6
+drained_of_jobs
+
 say "others see totals alone; root and the admins' group see all"
 sbatch --gres=gpu:1 --job-name=private --wrap 'exec gpusim burn 200 100'
 drawing nvidia0 204
-for job in 1 6; do
+for job in 1 8; do
 	equal "$(as user2 stepwatt show $job 2>&1 | grep -c 'no record of job')" 1
 	as admin1 stepwatt show $job | grep '^User: *user1'
 done
-for route in v1/status v1/governor 'v1/jobs/6?live=true' metrics; do as user2 curl -sf --unix-socket /run/stepwatt/status.sock "http://stepwatt/$route"; done >seen
+for route in v1/status v1/governor 'v1/jobs/8?live=true' metrics; do as user2 curl -sf --unix-socket /run/stepwatt/status.sock "http://stepwatt/$route"; done >seen
 as user2 stepwatt top | tee -a seen | grep '204 W'
-not grep -E 'private|user1|"uid":2001|jobid|6\.batch' seen
+not grep -E 'private|user1|"uid":2001|jobid|8\.batch' seen
 as admin1 stepwatt top | grep private
-scancel 6
+scancel 8
 
 say "one line says what to do"
 complains 'sacct -j 999' stepwatt show 999

@@ -36,6 +36,16 @@ scancel 5
 charged 5
 equal "$(summaries out5)" 1
 
+say "a heterogeneous job"
+srun --stepwatt=summary -w n1 --gres=gpu:1 gpusim burn 300 1 : -w n2 --gres=gpu:1 gpusim burn 200 1 2>&1 | tee out
+equal "$(summaries out)" 1
+grep 'has other components' out
+total=$(($(charged 6) + $(charged 7)))
+near $total "$(truth '[67].0')" 1 $((50 * slowness))
+# shellcheck disable=SC2046
+equal "$(as user1 $(sed -n 's/.*for the total: //p' out) --json | jq .total.joules)" $total
+on n2 stepwatt show 6+1 | grep 'one component of a heterogeneous job'
+
 say "as the site's default"
 quiet() { equal "$(srun -w n1 "$@" true 2>&1 | grep -c stepwatt)" 0; }
 quiet --gres=gpu:1

@@ -51,6 +51,8 @@ equal "$(request user2 '{"job": 3, "iterations": 1, "directory": "/tmp"}') $(req
 complains 'the duration must be' trace 3 --duration 2m
 complains 'user1 cannot write in /etc' stepwatt trace 3 --output /etc
 complains 'is in that step and among those pids' trace 3.7
+install -d -o admin1 -g admin1 -m 775 admins
+complains 'user1 cannot write in' as admin1 stepwatt trace 3 --output admins
 echo nonsense >/etc/stepwatt/base.conf
 complains 'base.conf: line 1' trace 3
 rm /etc/stepwatt/base.conf
@@ -71,6 +73,17 @@ polling 5 1
 not trace 5 --iterations 1 2>said
 grep 'a profiler of its own may have cancelled ours' said
 scancel 5
+
+say "helpers are traced only by name, and a job that a traced one submits not at all"
+sbatch --stepwatt=trace --wrap 'kineto & kineto "from multiprocessing.spawn import spawn_main" & sbatch --output=child --wrap env; wait'
+polling 6 2
+helper=$(processes '.[] | select(.helper) | .pid')
+trace 6 --iterations 1 2>&1 | tee said | grep "skipped $helper"
+grep 'matched 2, triggered 1' said
+trace 6 --iterations 1 --pids "$helper" | grep "_$helper.json"
+charged 7
+not grep 'KINETO_USE_DAEMON\|KINETO_IPC' child
+scancel 6
 
 say "ended jobs are collected"
 eventually processes '. == []'

@@ -6,7 +6,7 @@ import "time"
 const (
 	Idle        = "idle"
 	Pending     = "pending"     // a request waits for its next poll
-	Starting    = "starting"    // it has taken the request
+	Starting    = "starting"    // it has taken the request, which cannot be withdrawn
 	Recording   = "recording"   // it takes no request: it warms up, records or writes, for us or for itself
 	Unreachable = "unreachable" // see its problem
 	Expired     = "expired"     // in a trace: it never took the request
@@ -22,8 +22,10 @@ type Process struct {
 	PID       int    `json:"pid"`
 	Ancestors []int  `json:"ancestors"` // its parent first
 	Command   string `json:"command"`
-	GPUs      []int  `json:"gpus"`               // its step's GRES indexes
-	Contexts  []int  `json:"contexts,omitempty"` // the GPUs that it has announced, as it numbers them
+	// Helper is set for a launcher or a multiprocessing child, which is traced only if it is named or has a GPU context.
+	Helper   bool  `json:"helper,omitempty"`
+	GPUs     []int `json:"gpus"`               // its step's GRES indexes
+	Contexts []int `json:"contexts,omitempty"` // the GPUs that it has announced, as it numbers them
 
 	LastContact time.Time `json:"last_contact"`
 	State       string    `json:"state"`
@@ -63,6 +65,7 @@ type Trace struct {
 	Matched   []int    `json:"matched"`
 	Triggered []int    `json:"triggered"`
 	Busy      []int    `json:"busy"`
+	Skipped   []int    `json:"skipped"` // helpers, and those that cannot be reached
 	Targets   []Target `json:"targets"`
 	// Power has the readings since the last answer. They go on for as long as the trace is asked after.
 	Power []PowerTrack `json:"power"`

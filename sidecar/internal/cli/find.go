@@ -42,6 +42,11 @@ func (f *finder) find(argument string) (runs []render.Run, err error) {
 		return nil, err
 	}
 	records, err := f.records(name)
+	if err != nil && name.ArrayTask != "" { // only the node of its batch step knows a task by that name
+		if own, sacctErr := ownID(name.ArrayTask); sacctErr == nil {
+			records, err = f.records(own)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -64,19 +69,24 @@ func (f *finder) find(argument string) (runs []render.Run, err error) {
 
 // resolve also takes a component of a heterogeneous job, such as 12+1, whose own id only sacct knows.
 func resolve(job string) (name api.JobName, err error) {
-	leader, offset, isComponent := strings.Cut(job, "+")
+	leader, _, isComponent := strings.Cut(job, "+")
 	if name, err = api.ParseJobName(leader); err != nil || !isComponent {
 		return name, err
 	}
-	found := false
-	err = slurm.Sacct([]string{"--allocations", "--jobs=" + name.String()}, func(row slurm.Row) error {
-		if row.Label == leader+"+"+offset {
-			name, found = api.JobName{ID: row.Job}, true
+	return ownID(job)
+}
+
+// ownID asks sacct for the id of an array's task or a component.
+func ownID(label string) (name api.JobName, err error) {
+	whole, _, _ := strings.Cut(label, "+")
+	err = slurm.Sacct([]string{"--allocations", "--jobs=" + whole}, func(row slurm.Row) error {
+		if row.Label == label {
+			name.ID = row.Job
 		}
 		return nil
 	})
-	if err == nil && !found {
-		err = fmt.Errorf("sacct knows no job %.40s: `sacct -j %s` lists the components", job, leader)
+	if err == nil && name.ID == 0 {
+		err = fmt.Errorf("sacct knows no job %.40s: check `sacct -j %s`", label, whole)
 	}
 	return name, err
 }
@@ -111,11 +121,6 @@ func (f *finder) records(name api.JobName) ([]api.Usage, error) {
 		return nil, fmt.Errorf("no record of job %s that you may see: check `sacct -j %s`; one that still runs shows only on its node", name, name)
 	default:
 		return nil, fmt.Errorf("this node has no record of job %s that you may see: ask on a node that `sacct -j %s -o NodeList` names", name, name)
-	}
-	// An srun can call itself any array's task. A batch step cannot.
-	if i := slices.IndexFunc(records, func(u api.Usage) bool { return u.Step == "batch" }); i >= 0 && name.ArrayTask != "" {
-		job := records[i].Job
-		records = slices.DeleteFunc(records, func(u api.Usage) bool { return u.Job != job })
 	}
 	return records, nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -46,7 +47,13 @@ func (o *output) table(command *cobra.Command, header []string) *term.Table {
 // configFlag gives the function that loads the file that the flag names.
 func configFlag(command *cobra.Command) func() (config.Config, error) {
 	path := command.Flags().String("config", "", "read `FILE` instead of "+config.DefaultPath)
-	return func() (config.Config, error) { return config.Load(*path) }
+	return func() (config.Config, error) {
+		cfg, err := config.Load(*path)
+		if errors.Is(err, fs.ErrPermission) {
+			err = fmt.Errorf("%w; ask an admin to let everyone read it, or give --config /dev/null", err)
+		}
+		return cfg, err
+	}
 }
 
 func warn(command *cobra.Command, format string, args ...any) {

@@ -27,6 +27,9 @@ func printProcesses(out io.Writer, processes []api.Process) {
 	rows := [][]string{{"STEP", "USER", "PID", "PARENT", "COMMAND", "GPUS", "LAST HEARD", "STATE"}}
 	for _, p := range processes {
 		state, parent := p.State, "-"
+		if p.Helper {
+			state += " (a helper)"
+		}
 		if p.Problem != "" {
 			state += ": " + p.Problem
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -92,6 +93,7 @@ func query(command *cobra.Command) (q report.Query, err error) {
 		q.Options = append(q.Options, "--allusers")
 	}
 	q.By, q.ByJobs = strings.ToLower(text("by")), flags.Changed("jobs")
+	q.OwnOnly = os.Getuid() != 0 && !q.ByJobs && text("allusers") != "true" && !flags.Changed("user")
 	switch {
 	case q.By == "" && strings.Contains(text("jobs"), "."):
 		q.By = "step"

@@ -7,9 +7,13 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
+	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/config"
@@ -36,17 +40,17 @@ func runCommand() *cobra.Command {
 			return takes(1)(command, argv)
 		}
 		cfg, err := load()
-		if err != nil {
+		if err != nil && flags.Changed("config") {
 			return err
+		} else if err != nil {
+			warn(command, "going by the defaults: %v", err)
+			cfg = config.Default()
 		}
 		// A file that cannot be written is better found now than after the work.
-		for _, path := range []string{*jsonPath, *pagePath} {
-			if path != "" {
-				if err := writeTo(command, path, func(io.Writer) error { return nil }); err != nil {
-					return err
-				}
-			}
+		if err := errors.Join(checkWritable(*jsonPath), checkWritable(*pagePath)); err != nil {
+			return err
 		}
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed stderr must not replace the command's status
 		record, exit, err := measure(command, cfg, argv)
 		if err != nil {
 			return err
@@ -82,24 +86,10 @@ func measure(command *cobra.Command, cfg config.Config, argv []string) (*api.Usa
 	ran := snapshot.Describe(argv, env, cfg.Variables)
 	ran.Directory, _ = os.Getwd()
 
-	var gpus *string
-	for _, name := range []string{"CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"} {
-		if list, set := env[name]; set {
-			gpus = &list
-		}
-	}
-	named := command.Flags().Lookup("gpus")
-	if named.Changed {
-		gpus = new(named.Value.String())
-	}
-	if named.Value.String() == "all" {
-		gpus = nil
-	}
-	meter, trouble := solo.Start(cfg, gpus, ran)
-	if named.Changed && errors.Is(trouble, solo.ErrUnknownGPU) {
+	named := command.Flags().Lookup("gpus").Value.String()
+	meter, trouble := solo.Start(cfg, solo.Selection{List: named, Environment: env}, ran)
+	if named != "" && errors.Is(trouble, solo.ErrUnknownGPU) {
 		return nil, nil, trouble
-	} else if errors.Is(trouble, solo.ErrUnknownGPU) {
-		trouble = fmt.Errorf("%w; name them with --gpus", trouble)
 	}
 	if trouble != nil {
 		warn(command, "running it unmeasured: %v", trouble)
@@ -116,4 +106,18 @@ func measure(command *cobra.Command, cfg config.Config, argv []string) (*api.Usa
 	}
 	record := meter.Until(ended)
 	return &record, record.Ran().Exit, nil
+}
+
+func checkWritable(path string) error {
+	if path == "" || path == "-" {
+		return nil
+	}
+	err := unix.Access(path, unix.W_OK)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = unix.Access(filepath.Dir(path), unix.W_OK)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
 }

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/render"
+	"github.com/stepwatt/stepwatt/sidecar/internal/report"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 	"github.com/stepwatt/stepwatt/sidecar/internal/term"
 )
@@ -56,14 +56,7 @@ func showCommand() *cobra.Command {
 // compareWithSacct finds the run's row by its start.
 func compareWithSacct(run render.Run, derived int64) string {
 	record := run.Records[0]
-	var nearest *slurm.Row
-	distance := func(row *slurm.Row) time.Duration { return row.Start.Sub(record.Start).Abs() }
-	err := slurm.Sacct([]string{"--jobs=" + record.ID()}, func(row slurm.Row) error {
-		if row.Job == record.Job && row.Step == record.Step && (nearest == nil || distance(&row) < distance(nearest)) {
-			nearest = &row
-		}
-		return nil
-	})
+	nearest, err := report.Billed(slurm.Sacct, record.Job, record.Step, record.Start)
 	switch {
 	case err != nil:
 		return term.Printable("It was not compared with sacct: " + err.Error())
@@ -93,7 +86,9 @@ func diffCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if args[0] == args[1] {
+		if args[0] == args[1] && len(before) == 1 {
+			return fmt.Errorf("%s has only one run: name another to compare it with", args[0])
+		} else if args[0] == args[1] {
 			before = before[:1]
 		}
 		differences := render.Diff(before[len(before)-1], after[len(after)-1], records.config.Factors)

@@ -88,6 +88,9 @@ func watch(out io.Writer, every time.Duration, frame func(width int) []string) {
 		if len(lines) > height {
 			lines = append(lines[:height-1], fmt.Sprintf("(%d more lines)", len(lines)-height+1))
 		}
+		for i := range lines {
+			lines[i] = fit(lines[i], width)
+		}
 		fmt.Fprint(out, "\x1b[H\x1b[K"+strings.Join(lines, "\r\n\x1b[K")+"\x1b[J")
 		select {
 		case <-ticks:
@@ -97,4 +100,17 @@ func watch(out io.Writer, every time.Duration, frame func(width int) []string) {
 			}
 		}
 	}
+}
+
+// fit cuts a line to a width, and keeps its colour codes.
+func fit(line string, width int) string {
+	inCode := false
+	return strings.Map(func(r rune) rune {
+		if inCode || r == '\x1b' {
+			inCode = r != 'm'
+		} else if width--; width < 0 {
+			return -1
+		}
+		return r
+	}, line)
 }

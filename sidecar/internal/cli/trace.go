@@ -3,15 +3,19 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/profiler"
+	"github.com/stepwatt/stepwatt/sidecar/internal/render"
 	"github.com/stepwatt/stepwatt/sidecar/wire"
 )
 
@@ -49,6 +53,9 @@ func traceCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if _, err := os.Stat(request.Directory); errors.Is(err, fs.ErrNotExist) {
+			defer func() { _ = syscall.Rmdir(request.Directory) }() // if we made it for nothing
+		}
 		if err := prepareTrace(command, processes, &request); err != nil {
 			return err
 		}
@@ -57,8 +64,14 @@ func traceCommand() *cobra.Command {
 			return err
 		}
 		warn(command, "matched %d, triggered %d, busy %d", len(trace.Matched), len(trace.Triggered), len(trace.Busy))
+		if len(trace.Skipped) > 0 {
+			warn(command, "skipped %s: launchers, and multiprocessing's children, which may exit at any time; name any that train with --pids", render.Indexes(trace.Skipped))
+		}
+		if over := len(trace.Matched) - len(trace.Triggered) - len(trace.Busy) - len(trace.Skipped); over > 0 {
+			warn(command, "--limit leaves out %d more", over)
+		}
 		if len(trace.Triggered) == 0 {
-			return errors.New("no process is free: each is being traced, or runs a profiler of its own; see `stepwatt ps`")
+			return errors.New("no process is free to be traced: each is skipped, has a request already, or runs a profiler of its own; see `stepwatt ps`")
 		}
 		return (&tracing{command: command, sidecar: sidecar, request: request}).follow(trace, *timeout)
 	}
@@ -80,23 +93,25 @@ func chooseProcesses(sidecar *client, argument string, request *api.TraceRequest
 	if err != nil {
 		return nil, err
 	}
-	request.Job, request.Step = name.ID, step
-	here := name.ArrayTask == "" && slices.ContainsFunc(status.Jobs, func(u api.Usage) bool { return u.Job == name.ID })
-	for _, p := range all {
-		if name.ArrayTask != "" && p.ArrayTask == name.ArrayTask {
-			request.Job, here = p.Job, true
+	if i := slices.IndexFunc(all, func(p api.Process) bool { return p.ArrayTask == name.ArrayTask }); name.ArrayTask != "" && i >= 0 {
+		name = api.JobName{ID: all[i].Job}
+	} else if name.ArrayTask != "" {
+		if name, err = ownID(name.ArrayTask); err != nil {
+			return nil, err
 		}
 	}
+	request.Job, request.Step = name.ID, step
+	here := slices.ContainsFunc(status.Jobs, func(u api.Usage) bool { return u.Job == name.ID })
 	matching := slices.DeleteFunc(slices.Clone(all), func(p api.Process) bool { return !profiler.Matches(p, *request) })
 	reachable := slices.DeleteFunc(slices.Clone(matching), func(p api.Process) bool { return p.Problem != "" })
 	switch {
-	case !here && name.ArrayTask == "":
+	case !here:
 		return nil, fmt.Errorf("job %s is not running on this node, or is not yours to trace; from a login node, use: srun --overlap --jobid=%[1]s -N1 -n1 stepwatt trace %[1]s", name)
-	case here && len(reachable) > 0:
+	case len(reachable) > 0:
 		return reachable, nil
-	case here && len(matching) > 0:
+	case len(matching) > 0:
 		return nil, fmt.Errorf("process %d cannot be reached: %s", matching[0].PID, matching[0].Problem)
-	case here && slices.ContainsFunc(all, func(p api.Process) bool { return p.Job == request.Job }):
+	case slices.ContainsFunc(all, func(p api.Process) bool { return p.Job == request.Job }):
 		return nil, fmt.Errorf("no process of job %s is in that step and among those pids; see `stepwatt ps`", name)
 	default:
 		return nil, fmt.Errorf("no process of job %s polls for traces here: it needs --stepwatt=trace, PyTorch imported, and in a container, %s mounted at that same path", name, wire.TraceDir)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"os/signal"
 	"slices"
@@ -22,10 +23,9 @@ import (
 const (
 	followEvery = 250 * time.Millisecond
 	// A process tells nobody that it has failed. It has, once it has been idle with no file for this long.
-	idleAfterRecording   = 10 * time.Second
-	idleBeforeRecording  = 15 * time.Second
-	idleBeforeIterations = 3 * time.Minute // they start at its next optimizer step
-	iterationsShown      = 20
+	idleAfterRecording  = 10 * time.Second
+	idleBeforeRecording = 15 * time.Second
+	iterationsShown     = 20
 )
 
 // tracing follows one trace to its files.
@@ -61,17 +61,25 @@ func (t *tracing) follow(trace api.Trace, timeout time.Duration) error {
 			err := t.update(http.MethodGet, route)
 			if asking = err == nil; !asking {
 				warn(t.command, "no more power readings, but the files may still come: %v", err)
-				deadline = time.Now().Add(idleBeforeRecording + time.Duration(t.request.Seconds*float64(time.Second)))
+				if t.request.Iterations == 0 {
+					deadline = time.Now().Add(idleBeforeRecording + time.Duration(t.request.Seconds*float64(time.Second)))
+				}
 			}
 		}
 		t.judge()
 	}
-	_ = t.update(http.MethodDelete, route) // it would lapse by itself
+	seen := url.Values{}
+	for _, one := range t.targets {
+		if one.written {
+			seen.Add("written", fmt.Sprint(one.PID))
+		}
+	}
+	_ = t.update(http.MethodDelete, route+"?"+seen.Encode()) // it would lapse by itself
 	stop()
 
 	var failures []error
 	for _, one := range t.targets {
-		err := errors.New(cmp.Or(one.failure, "we stopped waiting; if it was recording, it will still write "+one.File))
+		err := errors.New(cmp.Or(one.failure, "we stopped waiting. If it had taken the request it will still write "+one.File+", and crash if it exits in the middle of that"))
 		if one.written {
 			err = t.merge(one)
 		}
@@ -109,8 +117,6 @@ func (t *tracing) judge() {
 		}
 		if one.recorded {
 			patience = idleAfterRecording
-		} else if t.request.Iterations > 0 {
-			patience = idleBeforeIterations
 		}
 		switch _, err := os.Lstat(one.File); {
 		case err == nil:
@@ -139,6 +145,15 @@ func (t *tracing) merge(one target) error {
 	merged, err := timeline.Merge(one.File, tracks)
 	if err != nil {
 		return fmt.Errorf("%s is as PyTorch wrote it, with no power: %w", one.File, err)
+	}
+
+	if asked := t.request.Iterations; asked == 0 || len(merged.Iterations) != asked {
+		if asked > 0 {
+			warn(t.command, "process %d: its trace has %s, not %d: one that has not yet taken an optimizer step records half a second instead", one.PID, term.Count(len(merged.Iterations), "iteration"), asked)
+		}
+		if merged.Unmarked && len(merged.Iterations) > 0 {
+			merged.Iterations[0].Name = "part of an iteration"
+		}
 	}
 
 	out := t.command.OutOrStdout()

@@ -93,15 +93,39 @@ func become(p api.Process) error {
 	if err != nil || status.UIDs[0] != uint64(p.UID) {
 		return cmp.Or(err, fs.ErrNotExist)
 	}
-	var groups []int
-	if owner, err := user.LookupId(fmt.Sprint(p.UID)); err == nil {
+	return errors.Join(syscall.Setgroups(groupsOf(p.UID)), syscall.Setgid(int(status.GIDs[0])), syscall.Setuid(int(p.UID)))
+}
+
+func groupsOf(uid uint32) (groups []int) {
+	if owner, err := user.LookupId(fmt.Sprint(uid)); err == nil {
 		ids, _ := owner.GroupIds()
 		for _, id := range ids {
 			gid, _ := strconv.Atoi(id)
 			groups = append(groups, gid)
 		}
 	}
-	return errors.Join(syscall.Setgroups(groups), syscall.Setgid(int(status.GIDs[0])), syscall.Setuid(int(p.UID)))
+	return groups
+}
+
+// modesAllow judges by owners and modes alone whether another user can write in a directory.
+func modesAllow(uid uint32, dir string) bool {
+	groups := groupsOf(uid)
+	dir, _ = filepath.EvalSymlinks(dir)
+	for needed := uint32(unix.W_OK | unix.X_OK); dir != "/"; dir, needed = filepath.Dir(dir), unix.X_OK {
+		var stat unix.Stat_t
+		if unix.Stat(dir, &stat) != nil {
+			return false
+		}
+		if stat.Uid == uid {
+			stat.Mode >>= 6
+		} else if slices.Contains(groups, int(stat.Gid)) {
+			stat.Mode >>= 3
+		}
+		if stat.Mode&needed != needed {
+			return false
+		}
+	}
+	return true
 }
 
 // checkSeenBy makes sure that the directory is the same one to the process, which may have mounts of its own.
@@ -112,7 +136,7 @@ func checkSeenBy(p api.Process, dir string) error {
 	}
 	root, err := unix.Open(fmt.Sprintf("/proc/%d/root", p.PID), unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil { // an admin who is not root cannot look
-		if ours.Sys().(*syscall.Stat_t).Uid != p.UID && int(p.UID) != os.Geteuid() && ours.Mode()&0o022 == 0 {
+		if int(p.UID) != os.Geteuid() && !modesAllow(p.UID, dir) {
 			return fmt.Errorf("%s cannot write in %s: give an --output that you both can", term.UserName(&p.UID), dir)
 		}
 		return nil

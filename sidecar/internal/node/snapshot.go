@@ -32,7 +32,8 @@ func (n *Node) takeSnapshot(step *ledger.Step, r *registration, held ledger.Clai
 		s, ran := &job.Step, step.Snapshot.Step
 		nodes, count := snapshot.JobNodes(spank)
 		s.Name, s.User, s.ArrayTask = cmp.Or(s.Name, ran.Name), cmp.Or(s.User, ran.User), cmp.Or(s.ArrayTask, ran.ArrayTask)
-		s.Nodes, s.NodeCount, s.Heterogeneous = cmp.Or(s.Nodes, nodes), cmp.Or(s.NodeCount, count), s.Heterogeneous || ran.Heterogeneous
+		s.Nodes, s.NodeCount, s.Leader = cmp.Or(s.Nodes, nodes), cmp.Or(s.NodeCount, count), ran.Leader
+		step.Snapshot.Step.ArrayTask = s.ArrayTask
 	}
 }
 
@@ -77,6 +78,9 @@ func (n *Node) summarises(step *ledger.Step) bool {
 		return false
 	}
 	if step.ID.Numbered() && r.step.Spank.Variables[summaryVariable] == fmt.Sprint(r.id.Job) {
+		return false
+	}
+	if r.ran.Leader != 0 && r.ran.Leader != r.id.Job {
 		return false
 	}
 	if r.asked.Summary != nil {

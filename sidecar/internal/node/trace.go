@@ -2,9 +2,9 @@ package node
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
@@ -19,7 +19,8 @@ import (
 // enrol opens the way for traces of a step that asks for it, or whose script did.
 func (n *Node) enrol(r *registration) {
 	spank := r.step.Spank
-	if r.id.Step != slurm.Extern && (r.asked.Trace || strings.HasPrefix(spank.Variables["KINETO_IPC_SOCKET_DIR"], wire.TraceDir+"/")) {
+	inherited := r.id.Step.Numbered() && spank.Variables["KINETO_IPC_SOCKET_DIR"] == fmt.Sprint(wire.TraceDir, "/", r.id.Job)
+	if r.id.Step != slurm.Extern && (r.asked.Trace || inherited) {
 		r.traceVariables, r.traceErr = n.Enrol(r.id.Job, spank.UID, spank.Variables)
 	}
 }

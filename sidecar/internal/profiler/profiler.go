@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -72,6 +73,7 @@ type Profiler struct {
 
 	mu        sync.Mutex
 	settings  Settings
+	swept     bool
 	jobs      map[uint32]*job
 	processes map[slurm.Stepd]*process // by pid and start time
 	limits    map[uint32]*rate.Limiter // by user
@@ -134,7 +136,7 @@ func (p *Profiler) Enrol(id, uid uint32, own map[string]string) ([]string, error
 	variables := []string{"KINETO_USE_DAEMON=1", "KINETO_IPC_SOCKET_DIR=" + p.jobs[id].dir}
 	// Only we can reach the socket, so a trace may go wherever its owner asks.
 	for name, value := range map[string]string{"KINETO_CONFIG": config, "KINETO_ONDEMAND_TRACE_DIR": "/"} {
-		if own[name] == "" {
+		if own[name] == "" || own[name] == value {
 			variables = append(variables, name+"="+value)
 		}
 	}
@@ -152,16 +154,16 @@ func (p *Profiler) serve(id uint32, j *job, limit *rate.Limiter) {
 	buffer := make([]byte, maxDatagram+1)
 	for {
 		time.Sleep(limit.Reserve().Delay())
-		datagram, sender, address, err := j.receive(buffer)
+		a, err := j.receive(buffer)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		if err == nil {
-			err = p.handle(id, j.jobSocket, datagram, int(sender.Pid), sender.Uid, address)
+			err = p.handle(id, j.jobSocket, a)
 		}
 		if err != nil && !j.complained {
 			j.complained = true
-			p.log.Warn("refused a datagram; no more will be logged for this job", zap.Uint32("job", id), zap.Int32("pid", sender.Pid), zap.Error(err))
+			p.log.Warn("refused a datagram; no more will be logged for this job", zap.Uint32("job", id), zap.Int32("pid", a.sender.Pid), zap.Error(err))
 		}
 	}
 }
@@ -208,6 +210,9 @@ func (p *Profiler) sweep() (active bool) {
 	// Clients leave their socket files behind. A user may have left far more, so it is not waited for.
 	entries, _ := os.ReadDir(p.dir)
 	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), "ended-") && !p.swept { // by an earlier sidecar
+			go func() { _ = os.RemoveAll(filepath.Join(p.dir, entry.Name())) }()
+		}
 		if id, err := strconv.ParseUint(entry.Name(), 10, 32); err == nil && p.jobs[uint32(id)] == nil && !jobs[uint32(id)] {
 			dir, trash := filepath.Join(p.dir, entry.Name()), filepath.Join(p.dir, "ended-"+rand.Text())
 			if takeBack(dir) == nil && os.Rename(dir, trash) == nil {
@@ -215,5 +220,6 @@ func (p *Profiler) sweep() (active bool) {
 			}
 		}
 	}
+	p.swept = true
 	return len(p.jobs) > 0
 }

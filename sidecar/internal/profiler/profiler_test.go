@@ -172,3 +172,14 @@ func FuzzParseBase(f *testing.F) {
 		}
 	})
 }
+
+func TestAProcessThatWaitsForItsNextIterationStaysBusy(t *testing.T) {
+	r := setUp(t)
+	id := r.expect(api.TraceRequest{Iterations: 1}, "1 1 0").ID
+	r.poll(activities)
+	r.pass(5 * time.Minute)
+	r.poll(activities)
+	r.expect(api.TraceRequest{Seconds: 1}, "1 0 1")
+	_, _ = r.Trace(api.Root, id, true, os.Getpid())
+	r.expect(api.TraceRequest{Seconds: 1}, "1 1 0")
+}

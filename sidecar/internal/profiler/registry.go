@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -14,39 +15,47 @@ import (
 )
 
 const (
-	silenceLimit     = time.Minute
-	pendingLimit     = 30 * time.Second // for a config that is not fetched
-	startingTime     = 5 * time.Second  // for which a process that has taken a config may still say that it is idle
+	silenceLimit = time.Minute
+	pendingLimit = 30 * time.Second // for a config that is not fetched
+	startingTime = 5 * time.Second  // for which a process that has taken a config may still say that it is idle
+	armedTime    = 30 * time.Minute // the same for iterations, which wait for its next optimizer step
+	// staleAfter is when a poll is no longer answered: its client would take each later answer one poll late.
+	staleAfter       = 900 * time.Millisecond
 	processesPerUser = 256
 	mostContexts     = 64
 )
+
+// helper matches an argument of a process that imports PyTorch but may do no training. A data loader's
+// workers exit with each epoch, and would crash their job if they were recording.
+var helper = regexp.MustCompile(`^from multiprocessing\.|(^|/)(torchrun|accelerate|deepspeed)$|^torch\.distributed\.(run|launch)$|^deepspeed\.launcher|/compile_worker/`)
 
 var errStranger = errors.New("the sender is not in a step of this job")
 
 type process struct {
 	api.Process
-	id       slurm.Stepd // its own pid and start time
-	stepd    slurm.Stepd
-	innerPID int            // as it sees itself
-	mask     int            // of its last poll
-	pending  map[int]*order // by kind
-	tookAt   time.Time
+	id            slurm.Stepd // its own pid and start time
+	stepd         slurm.Stepd
+	innerPID      int            // as it sees itself
+	mask          int            // of its last poll
+	pending       map[int]*order // by kind
+	startingUntil time.Time
 }
 
 // order is a config for one process.
 type order struct {
-	text    string
-	expires time.Time
-	taken   bool
+	text         string
+	expires      time.Time
+	taken        bool
+	startsWithin time.Duration
 }
 
 // handle acts on one datagram, from the process and the user that the kernel names.
-func (p *Profiler) handle(job uint32, socket *jobSocket, datagram []byte, pid int, uid uint32, address string) error {
-	m, err := parse(datagram)
+func (p *Profiler) handle(job uint32, socket *jobSocket, a arrival) error {
+	m, err := parse(a.datagram)
 	if err != nil {
 		return err
 	}
-	sender, err := p.identify(job, pid, uid)
+	sender, err := p.identify(job, int(a.sender.Pid), a.sender.Uid)
 	if err != nil {
 		return err
 	}
@@ -62,9 +71,12 @@ func (p *Profiler) handle(job uint32, socket *jobSocket, datagram []byte, pid in
 		sender.MonitorStatus = &m.progress
 		return nil
 	}
+	if m.kind == typePoll && time.Since(a.sent) > staleAfter {
+		return nil
+	}
 	answer, delivered := p.answer(sender, m)
-	if err = socket.checkAddress(address); err == nil {
-		if err = socket.send(address, encode(m.kind, answer)); err != nil {
+	if err = socket.checkAddress(a.address); err == nil {
+		if err = socket.send(a.address, encode(m.kind, answer)); err != nil {
 			err = fmt.Errorf("its socket takes no answer: %w", err)
 		}
 	}
@@ -74,7 +86,7 @@ func (p *Profiler) handle(job uint32, socket *jobSocket, datagram []byte, pid in
 	}
 	for _, kind := range delivered {
 		if sender.pending[kind].taken = true; kind == activities {
-			sender.tookAt = p.now()
+			sender.startingUntil = p.now().Add(sender.pending[kind].startsWithin)
 		}
 		delete(sender.pending, kind)
 	}
@@ -96,7 +108,7 @@ func (p *Profiler) answer(sender *process, m message) (payload []byte, kinds []i
 		return binary.NativeEndian.AppendUint32(nil, count), nil
 	}
 	if sender.mask = m.mask; m.mask&activities == 0 {
-		sender.tookAt = time.Time{}
+		sender.startingUntil = time.Time{}
 	}
 	for _, kind := range []int{events, activities} {
 		if m.mask&kind != 0 && sender.awaits(kind, p.now()) {
@@ -118,7 +130,7 @@ func (c *process) state(now time.Time) string {
 		return api.Pending
 	case c.mask&activities == 0:
 		return api.Recording
-	case now.Sub(c.tookAt) < startingTime:
+	case now.Before(c.startingUntil):
 		return api.Starting
 	default:
 		return api.Idle
@@ -144,7 +156,7 @@ func (p *Profiler) identify(job uint32, pid int, uid uint32) (*process, error) {
 	lineage := p.proc.Lineage(pid)
 	c := &process{id: id, stepd: step.Stepd, innerPID: lineage.InnerPID, mask: activities, pending: map[int]*order{}, Process: api.Process{
 		Job: job, ArrayTask: step.ArrayTask, Step: step.ID.Step.String(), UID: uid, GPUs: step.GPUs,
-		PID: pid, Ancestors: lineage.Ancestors, Command: lineage.Command, LastContact: p.now(),
+		PID: pid, Ancestors: lineage.Ancestors, Command: lineage.Command, Helper: slices.ContainsFunc(lineage.Arguments, helper.MatchString), LastContact: p.now(),
 	}}
 
 	p.mu.Lock()

@@ -2,6 +2,8 @@ package profiler
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -34,11 +37,16 @@ func listen(dir string, uid uint32) (*jobSocket, error) {
 		return nil, err
 	}
 	path := filepath.Join(dir, socketName)
-	if err := errors.Join(takeBack(dir), os.RemoveAll(path)); err != nil {
+	if err := takeBack(dir); err != nil {
 		return nil, err
 	}
+	if unix.Unlink(path) != nil {
+		_ = os.Rename(path, path+rand.Text()) // the owner may have put a directory there
+	}
 	config := net.ListenConfig{Control: func(_, _ string, raw syscall.RawConn) (err error) {
-		controlErr := raw.Control(func(fd uintptr) { err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PASSCRED, 1) })
+		controlErr := raw.Control(func(fd uintptr) {
+			err = errors.Join(unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PASSCRED, 1), unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_TIMESTAMP, 1))
+		})
 		return errors.Join(controlErr, err)
 	}}
 	conn, err := config.ListenPacket(context.Background(), "unixgram", path)
@@ -59,22 +67,34 @@ func (s *jobSocket) close() {
 	_ = s.conn.Close()
 }
 
-// receive has room for the sender's credentials alone, so the kernel closes any descriptors that are passed.
-func (s *jobSocket) receive(buffer []byte) (datagram []byte, sender unix.Ucred, address string, err error) {
-	control := make([]byte, unix.CmsgSpace(unix.SizeofUcred))
+// arrival is a datagram, with what the kernel says of it.
+type arrival struct {
+	datagram []byte
+	sender   unix.Ucred
+	address  string
+	sent     time.Time
+}
+
+// receive has room for those facts alone, so the kernel closes any descriptors that are passed.
+func (s *jobSocket) receive(buffer []byte) (a arrival, _ error) {
+	var stamp unix.Timeval
+	control := make([]byte, unix.CmsgSpace(unix.SizeofUcred)+unix.CmsgSpace(binary.Size(stamp)))
 	size, controlSize, _, from, err := s.conn.ReadMsgUnix(buffer, control)
 	if err != nil {
-		return nil, sender, "", err
+		return a, err
 	}
-	if messages, _ := unix.ParseSocketControlMessage(control[:controlSize]); len(messages) > 0 {
-		if credentials, err := unix.ParseUnixCredentials(&messages[0]); err == nil {
-			sender = *credentials
+	messages, _ := unix.ParseSocketControlMessage(control[:controlSize])
+	for _, message := range messages {
+		if credentials, err := unix.ParseUnixCredentials(&message); err == nil {
+			a.sender = *credentials
+		} else if _, err := binary.Decode(message.Data, binary.NativeEndian, &stamp); err == nil {
+			a.sent = time.Unix(stamp.Unix())
 		}
 	}
-	if from != nil {
-		address = from.Name
+	if a.datagram = buffer[:size]; from != nil {
+		a.address = from.Name
 	}
-	return buffer[:size], sender, address, nil
+	return a, nil
 }
 
 // checkAddress refuses a client that knows our directory by another name: an answer would abort it.

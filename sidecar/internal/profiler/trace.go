@@ -47,7 +47,7 @@ func (p *Profiler) Request(viewer api.Viewer, r api.TraceRequest) (api.Trace, er
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	t := &trace{answer: api.Trace{Matched: []int{}, Triggered: []int{}, Busy: []int{}, Targets: []api.Target{}, Power: []api.PowerTrack{}}}
+	t := &trace{answer: api.Trace{Matched: []int{}, Triggered: []int{}, Busy: []int{}, Skipped: []int{}, Targets: []api.Target{}, Power: []api.PowerTrack{}}}
 	id, kind := rand.Text(), activities
 	if len(r.Events) > 0 {
 		kind = events
@@ -57,11 +57,16 @@ func (p *Profiler) Request(viewer api.Viewer, r api.TraceRequest) (api.Trace, er
 			continue
 		}
 		t.answer.Matched = append(t.answer.Matched, c.PID)
-		if c.awaits(kind, p.now()) || c.Problem != "" || (kind == activities && c.state(p.now()) != api.Idle) {
+		if c.Problem != "" || (c.Helper && len(c.Contexts) == 0 && !slices.Contains(r.PIDs, c.PID)) {
+			t.answer.Skipped = append(t.answer.Skipped, c.PID)
+		} else if c.awaits(kind, p.now()) || (kind == activities && c.state(p.now()) != api.Idle) {
 			t.answer.Busy = append(t.answer.Busy, c.PID)
 		} else if r.Limit == 0 || len(t.answer.Triggered) < r.Limit {
 			logFile, written := fileNames(c, r, p.now())
-			c.pending[kind] = &order{text: configText(r, base, logFile, id), expires: p.now().Add(pendingLimit)}
+			c.pending[kind] = &order{text: configText(r, base, logFile, id), expires: p.now().Add(pendingLimit), startsWithin: startingTime}
+			if r.Iterations > 0 {
+				c.pending[kind].startsWithin = armedTime
+			}
 			t.uid, t.processes, t.orders = c.UID, append(t.processes, c), append(t.orders, c.pending[kind])
 			t.answer.Triggered = append(t.answer.Triggered, c.PID)
 			t.answer.Targets = append(t.answer.Targets, api.Target{PID: c.PID, Step: c.Step, File: written, State: api.Pending})
@@ -140,8 +145,9 @@ func (p *Profiler) watch(id string, t *trace) {
 	})
 }
 
-// Trace says how a trace is going. With end, it withdraws the configs that have not been taken.
-func (p *Profiler) Trace(viewer api.Viewer, id string, end bool) (api.Trace, error) {
+// Trace says how a trace is going. With end, it withdraws the configs that have not been taken. The
+// caller names the processes whose files it has seen, since a short trace can fall between two polls.
+func (p *Profiler) Trace(viewer api.Viewer, id string, end bool, written ...int) (api.Trace, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	t := p.traces[id]
@@ -153,6 +159,9 @@ func (p *Profiler) Trace(viewer api.Viewer, id string, end bool) (api.Trace, err
 	for i, c := range t.processes {
 		if end {
 			t.orders[i].expires = time.Time{}
+		}
+		if t.orders[i].taken && slices.Contains(written, c.PID) {
+			c.startingUntil = time.Time{}
 		}
 		switch state := &answer.Targets[i].State; {
 		case p.processes[c.id] != c:

@@ -1,16 +1,19 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/term"
 )
 
 const (
-	enoughReadings  = 2  // a second apart
-	enoughToAverage = 10 // before low use is more than a slow start
+	enoughReadings  = 2   // a second apart
+	enoughToAverage = 10  // before low use is more than a slow start
+	watchedShare    = 0.7 // of the seconds, for the readings to speak for the whole run
 	lowBusyPercent  = 25
 	notableThrottle = 10 // percent of the readings
 )
@@ -44,6 +47,19 @@ func (r Run) caveats() []string {
 	return notes
 }
 
+// stirred reports whether its power shows work. That of a sensor with several parts may be another part's.
+func (g gpuUse) stirred() bool {
+	const idleSwing = 1.5
+	if g.Curve == nil || len(g.spec().Parts) > 1 {
+		return false
+	}
+	lowest := math.Inf(1)
+	for _, watts := range g.Curve.Watts {
+		lowest = min(lowest, *cmp.Or(watts, &lowest))
+	}
+	return max(*cmp.Or(g.PeakWatts, &lowest), *cmp.Or(g.MeanWatts, &lowest)) > idleSwing*lowest
+}
+
 // advice is what the user could do better. On a shared GPU the readings are not theirs alone.
 func (r Run) advice() []string {
 	var notes []string
@@ -53,6 +69,8 @@ func (r Run) advice() []string {
 			label := fmt.Sprint(g.label[:len(g.label)-len(Indexes(g.Indexes))], part.Index)
 			switch busy := part.MeanBusyPercent; {
 			case busy == nil || part.BusyReadings < enoughReadings:
+			case *busy == 0 && (g.stirred() || float64(part.BusyReadings) < (endOf(g.record).Sub(g.record.Start).Seconds()-2)*watchedShare):
+				add("%s was idle in all %d readings, but may have worked between them.", label, part.BusyReadings)
 			case *busy == 0:
 				add("%s never worked: it was idle in all %d readings. Ask for fewer GPUs, or check that the program uses them all.", label, part.BusyReadings)
 			case *busy < lowBusyPercent && part.BusyReadings >= enoughToAverage:

@@ -9,9 +9,12 @@ import (
 
 // Difference is one way in which two runs differ. A side that is unknown is empty.
 type Difference struct {
-	What   string   `json:"what"`
-	A      string   `json:"a"`
-	B      string   `json:"b"`
+	What string `json:"what"`
+	A    string `json:"a"`
+	B    string `json:"b"`
+	// For a quantity, the same in joules, watts, seconds, bytes, kilograms, percent or MHz.
+	ValueA *float64 `json:"a_value,omitempty"`
+	ValueB *float64 `json:"b_value,omitempty"`
 	Change *float64 `json:"change_percent,omitempty"`
 }
 
@@ -31,7 +34,7 @@ func Diff(a, b Run, factors units.Factors) []Difference {
 		}
 		for _, label := range labels {
 			x, y := ours.find(label), others[i].find(label)
-			d := Difference{What: label, A: x.Text, B: y.Text}
+			d := Difference{What: label, A: x.Text, B: y.Text, ValueA: x.number, ValueB: y.number}
 			whole := i > 0 || a.missingNodes()+b.missingNodes() == 0
 			if x.number != nil && y.number != nil && *x.number > 0 && whole {
 				d.Change = new(100 * (*y.number / *x.number - 1))

@@ -16,7 +16,7 @@ const negligible = 0.005
 // Explain derives the run's figure in sacct from its evidence, and returns that figure.
 func Explain(out io.Writer, r Run) (derived int64) {
 	palette := term.PaletteOf(out)
-	fmt.Fprintln(out, palette.Bold(term.Printable(r.heading()+unlessZero(", after %d requeues", r.first().Restarts))))
+	fmt.Fprintln(out, palette.Bold(term.Printable(r.heading()+unlessZero(", at restart %d", r.first().Restarts))))
 	for _, record := range r.Records {
 		fmt.Fprintf(out, "\nOn %s, for %s from %s\n", term.Printable(record.Node), term.Duration(endOf(record).Sub(record.Start)), record.Start.Local().Format("2006-01-02 15:04:05.000"))
 		if s := record.Snapshot; s != nil {
@@ -79,7 +79,10 @@ func (g gpuUse) derivation() (lines facts) {
 		add("", e.SensorJoules, "what the sensor used, going by its power where its counter was missing or not believed")
 	}
 	if others := e.SensorJoules - charged; others > negligible {
-		rule := fmt.Sprintf("by allocation: it held %d of %d parts%s", e.Size, e.SensorSize, unlessZero(", with a share of %d", e.Share))
+		rule := fmt.Sprintf("by allocation: it held %d of %d parts", e.Size, e.SensorSize)
+		if e.Share > 0 {
+			rule = fmt.Sprintf("at each moment by its %d shards or percent of MPS, against those of the jobs then beside it", e.Share)
+		}
 		if e.SplitByActivity {
 			rule = "by measured activity while all showed some, and otherwise " + rule
 		}

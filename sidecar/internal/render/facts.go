@@ -113,7 +113,7 @@ func (r Run) about() (f facts) {
 	f.add("Account", first.Account)
 	f.add("Partition", first.Partition)
 	f.add("Nodes", cmp.Or(ran.Nodes, strings.Join(r.nodes(), ",")))
-	f.add("Requeued", unlessZero("%d times before this run", first.Restarts))
+	f.add("Earlier runs", unlessZero("%d", first.Restarts))
 	f.add("Started", start.Local().Format(time.DateTime))
 	f.addNumber("Elapsed", new(r.elapsed().Seconds()), term.Seconds)
 	f.add("Outcome", r.outcome())

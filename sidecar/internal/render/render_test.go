@@ -66,3 +66,19 @@ func TestWhatWasNotMeasuredIsNoZero(t *testing.T) {
 		t.Error(text)
 	}
 }
+
+func TestOnlyAGPUThatWasWatchedAndStayedCoolNeverWorked(t *testing.T) {
+	for _, c := range []struct {
+		readings int64
+		mean     float64
+		never    bool
+	}{{58, 60, true}, {58, 120, false}, {20, 60, false}} {
+		idle := record("a", "", 0, 0, 60*c.mean)
+		idle.Sensors[0].SensorDetails = api.SensorDetails{
+			MeanWatts: &c.mean, Curve: &api.Curve{Watts: []*float64{nil, new(58.0)}}, Parts: []api.PartUsage{{MeanBusyPercent: new(0.0), BusyReadings: c.readings}},
+		}
+		if advice := Join([]api.Usage{idle})[0].advice(); len(advice) != 1 || strings.Contains(advice[0], "never worked") != c.never {
+			t.Errorf("%+v gave %q", c, advice)
+		}
+	}
+}

@@ -76,6 +76,12 @@ func (r Run) notes() []string {
 	if missing := r.missingNodes(); missing > 0 {
 		notes = append(notes, fmt.Sprintf("There is no record here from %d of its nodes. For sacct's total: stepwatt report --by job -j %d", missing, r.first().Job))
 	}
+	if leader := r.ran().Leader; leader != 0 {
+		notes = append(notes, fmt.Sprintf("This is one component of a heterogeneous job. For all of them: stepwatt report --by job -j %d", leader))
+	}
+	if array, _, isTask := strings.Cut(r.ran().ArrayTask, "_"); isTask {
+		notes = append(notes, "This is one task of an array. For all of them: stepwatt report --by job -j "+array)
+	}
 	if first := r.first(); first.Restarts > 0 && first.Step == "" {
 		notes = append(notes, fmt.Sprintf("It was requeued. For all of its runs, on any node: stepwatt report --by job -j %d", first.Job))
 	}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -14,12 +15,12 @@ const notesInSummary = 3 // of each kind
 // Summary is a few printable lines about one node's record.
 func Summary(record api.Usage, factors units.Factors) []string {
 	r, ran := Run{Records: []api.Usage{record}}, record.Ran()
-	whole := ran.NodeCount <= 1 && !ran.Heterogeneous
+	whole := ran.NodeCount <= 1 && ran.Leader == 0
 	subject := r.title()
-	if ran.NodeCount > 1 {
-		subject += fmt.Sprintf(" ran on %d nodes. Its part on %s alone", ran.NodeCount, record.Node)
-	} else if !whole {
+	if ran.Leader != 0 {
 		subject += fmt.Sprintf(" has other components. Its part on %s alone", record.Node)
+	} else if !whole {
+		subject += fmt.Sprintf(" ran on %d nodes. Its part on %s alone", ran.NodeCount, record.Node)
 	}
 
 	var lines []string
@@ -50,8 +51,8 @@ func Summary(record api.Usage, factors units.Factors) []string {
 	case record.Job == 0:
 	case whole:
 		lines = append(lines, "for more: stepwatt show "+record.ID())
-	case record.Step == "":
-		lines = append(lines, fmt.Sprintf("for the total: stepwatt report --by job -j %d", record.Job))
+	case record.Step == "" || ran.Leader != 0:
+		lines = append(lines, fmt.Sprintf("for the total: stepwatt report --by job -j %d", cmp.Or(ran.Leader, record.Job)))
 	default:
 		lines = append(lines, "for the total: stepwatt report --by step -j "+record.ID())
 	}

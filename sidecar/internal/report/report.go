@@ -21,6 +21,7 @@ type Query struct {
 	Options    []string                       // sacct's, which select the jobs
 	ByJobs     bool                           // they name some
 	Wanted     func(run, step slurm.Row) bool // nil for every step
+	OwnOnly    bool                           // sacct keeps to the user's own jobs
 	Cutover    time.Time
 	// Check says how a run's figure falls short, or "". It may be nil.
 	Check func(run slurm.Row) string
@@ -84,15 +85,16 @@ const (
 
 type tally struct {
 	Query
-	emit   func(Line)
-	groups map[string]*Line // by job, only those that may run again
-	apart  map[string]*Apart
-	total  Line
+	emit    func(Line)
+	groups  map[string]*Line // by job, only those that may run again
+	apart   map[string]*Apart
+	resized map[uint32]time.Time
+	total   Line
 }
 
 // Run hands over the report's lines: groups in order of energy, and jobs and steps as they come.
 func Run(q Query, source Source, emit func(Line)) (Result, error) {
-	t := &tally{Query: q, emit: emit, groups: map[string]*Line{}, apart: map[string]*Apart{}, total: Line{Key: "TOTAL"}}
+	t := &tally{Query: q, emit: emit, groups: map[string]*Line{}, apart: map[string]*Apart{}, resized: map[uint32]time.Time{}, total: Line{Key: "TOTAL"}}
 	if err := q.scan(source, t.takeStep, t.takeRun); err != nil {
 		return Result{}, err
 	}
@@ -173,6 +175,26 @@ func (t *tally) check(run, row slurm.Row) string {
 	return t.Check(row)
 }
 
+// resizing is the state of a row that ends where its run goes on with other nodes.
+const resizing = "RESIZING"
+
+func (t *tally) lineOfRun(run slurm.Row) Line {
+	resizedAt, resized := t.resized[run.Job]
+	if delete(t.resized, run.Job); resized && run.Start.Before(resizedAt) {
+		run.Elapsed = max(0, run.End.Sub(resizedAt))
+	}
+	line := lineOf(run)
+	switch {
+	case run.State == resizing:
+		t.resized[run.Job], line.Runs, line.Unmeasured, line.Note = run.End, 0, 0, ""
+	case resized:
+		line.Note = "it was resized, and Slurm may have left out the nodes that it gave up"
+	case line.Note == "":
+		line.Note = t.check(run, run)
+	}
+	return line
+}
+
 func (t *tally) takeRun(run slurm.Row) {
 	if reason, detail := t.excluded(run, run); reason != "" {
 		t.setApart(reason, run, run, detail)
@@ -181,8 +203,8 @@ func (t *tally) takeRun(run slurm.Row) {
 	if t.By == "step" {
 		return
 	}
-	line := lineOf(run)
-	if line.Note = cmp.Or(line.Note, t.check(run, run)); line.Note != "" {
+	line := t.lineOfRun(run)
+	if line.Note != "" {
 		line.Partial = 1
 		t.setApart(Partial, run, run, line.Note)
 	}
@@ -193,7 +215,7 @@ func (t *tally) takeRun(run slurm.Row) {
 	if group.add(line); t.By == "job" {
 		group.Key, group.Job, group.Note = line.Key, line.Job, cmp.Or(group.Note, line.Note)
 	}
-	if t.By != "job" || slices.Contains([]string{"REQUEUED", "NODE_FAIL", "PREEMPTED", "RESIZING", "BOOT_FAIL"}, run.State) {
+	if t.By != "job" || slices.Contains([]string{"REQUEUED", "NODE_FAIL", "PREEMPTED", resizing, "BOOT_FAIL"}, run.State) {
 		t.groups[key] = group
 		return
 	}

@@ -74,6 +74,15 @@ func TestWhatIsCountedAndWhatIsListedApart(t *testing.T) {
 	}
 }
 
+func TestAResizedRunCountsOnceAndIsMarked(t *testing.T) {
+	before := run(1, 0, 1, 0, resizing)
+	before.GPUs = 2
+	result, _ := Run(Query{By: "user", Start: epoch, End: hour(9)}, among(before, run(1, 0, 3, 5, "COMPLETED")), func(Line) {})
+	if got := result.Total; got.Runs != 1 || got.GPUSeconds != 4*3600 || got.Partial != 1 || got.Unmeasured != 0 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestCoverageGoesByTheRunsOwnRecords(t *testing.T) {
 	row := run(1, 10, 11, 5, "COMPLETED")
 	row.Nodes = "n[1-2]"

@@ -1,6 +1,10 @@
 package report
 
 import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
@@ -12,6 +16,7 @@ const (
 	windowRows  = 8000
 	firstWindow = 2 * time.Hour
 	leastWindow = time.Minute
+	jobsAtOnce  = 200
 )
 
 // Source runs sacct.
@@ -43,6 +48,38 @@ func (q Query) scan(source Source, takeStep func(run, step slurm.Row), takeRun f
 
 // scanWindow counts only the rows that a shorter window would spare.
 func (q Query) scanWindow(source Source, from, to time.Time, takeStep func(run, step slurm.Row), takeRun func(slurm.Row)) (rows int, err error) {
+	belongs := func(run slurm.Row) bool {
+		endedHere := !run.End.Before(from) && run.End.Before(to)
+		running := run.End.IsZero() && to.Equal(q.End) && run.Start.Before(to)
+		return !run.Start.IsZero() && run.NodeCount > 0 && (endedHere || running)
+	}
+	// A second more on each side, so that nothing hangs on how sacct treats the edges.
+	ask := func(since time.Time, options []string) []string {
+		return append([]string{"--starttime=" + slurm.SacctTime(since.Add(-time.Second)), "--endtime=" + slurm.SacctTime(to.Add(time.Second))}, options...)
+	}
+	// sacct leaves out the steps that ended before the window, so runs that are older are asked for again.
+	older := func(run slurm.Row) bool { return q.By == "step" && run.Start.Before(from) && belongs(run) }
+	again, earliest := map[string]bool{}, from
+	rows, err = scanRuns(source, ask(from, q.Options), func(run slurm.Row) bool {
+		if older(run) {
+			if again[fmt.Sprint(run.Job)] = true; run.Start.Before(earliest) {
+				earliest = run.Start
+			}
+			return false
+		}
+		return belongs(run)
+	}, takeStep, takeRun)
+	for jobs := range slices.Chunk(slices.Sorted(maps.Keys(again)), jobsAtOnce) {
+		if err == nil {
+			// An array's id brings all of its tasks.
+			wanted := func(run slurm.Row) bool { return older(run) && slices.Contains(jobs, fmt.Sprint(run.Job)) }
+			_, err = scanRuns(source, ask(earliest, []string{"--jobs=" + strings.Join(jobs, ",")}), wanted, takeStep, takeRun)
+		}
+	}
+	return rows, err
+}
+
+func scanRuns(source Source, options []string, wanted func(slurm.Row) bool, takeStep func(run, step slurm.Row), takeRun func(slurm.Row)) (rows int, err error) {
 	var run *slurm.Row
 	finish := func() {
 		if run != nil {
@@ -50,14 +87,9 @@ func (q Query) scanWindow(source Source, from, to time.Time, takeStep func(run, 
 		}
 		run = nil
 	}
-	// A second more on each side, so that nothing hangs on how sacct treats the edges.
-	options := append([]string{"--starttime=" + slurm.SacctTime(from.Add(-time.Second)), "--endtime=" + slurm.SacctTime(to.Add(time.Second))}, q.Options...)
 	err = source(options, func(row slurm.Row) error {
 		if row.Step == "" {
-			finish()
-			endedHere := !row.End.Before(from) && row.End.Before(to)
-			running := row.End.IsZero() && to.Equal(q.End) && row.Start.Before(to)
-			if neverRan := row.Start.IsZero() || row.NodeCount == 0; !neverRan && (endedHere || running) {
+			if finish(); wanted(row) {
 				run, rows = &row, rows+1
 			}
 		} else if run != nil && row.Job == run.Job {
@@ -73,4 +105,15 @@ func (q Query) scanWindow(source Source, from, to time.Time, takeStep func(run, 
 		finish()
 	}
 	return rows, err
+}
+
+// Billed is the row of a job's run or of a step that began nearest to a time, as a report would count it.
+func Billed(source Source, job uint32, step string, began time.Time) (nearest *slurm.Row, err error) {
+	consider := func(row slurm.Row) {
+		if row.Step == step && row.State != resizing && (nearest == nil || row.Start.Sub(began).Abs() < nearest.Start.Sub(began).Abs()) {
+			nearest = &row
+		}
+	}
+	_, err = scanRuns(source, []string{fmt.Sprint("--jobs=", job)}, func(run slurm.Row) bool { return run.Job == job }, func(_, step slurm.Row) { consider(step) }, consider)
+	return nearest, err
 }

@@ -119,13 +119,13 @@ func (w Writer) header(q Query) []string {
 		}
 		return append(header, "runs", "joules", "kwh", "co2e_kg", "cost", "gpu_hours", "partial_runs", "pue", "carbon_grams_per_kwh", "price_per_kwh", "currency")
 	}
-	return w.pick(q, []string{strings.ToUpper(q.By), "NAME", "USER", "ACCOUNT", "STATE", "RUNS", "KWH", "CO2E KG", strings.TrimSpace("COST " + w.Factors.Currency), "GPU HOURS", "NOTES"})
+	return w.pick(q, []string{strings.ToUpper(q.By), "NAME", "USER", "ACCOUNT", "STATE", "ENDED", "RUNS", "KWH", "CO2E KG", strings.TrimSpace("COST " + w.Factors.Currency), "GPU HOURS", "NOTES"})
 }
 
 // pick leaves out the columns that this report has nothing for.
 func (w Writer) pick(q Query, cells []string) (picked []string) {
 	job := perJob(q)
-	for i, wanted := range []bool{true, job, job, job, job, q.By != "step", true, w.Factors.GramsPerKWh > 0, w.Factors.PricePerKWh > 0, true, true} {
+	for i, wanted := range []bool{true, job, job, job, job, q.By == "step", q.By != "step", true, w.Factors.GramsPerKWh > 0, w.Factors.PricePerKWh > 0, true, true} {
 		if wanted {
 			picked = append(picked, cells[i])
 		}
@@ -140,7 +140,7 @@ func (w Writer) row(q Query, f figures) []string {
 			note = strings.TrimSuffix(fmt.Sprintf("%d partial: %s", f.Partial, note), ": ")
 		}
 		return w.pick(q, []string{
-			cmp.Or(f.Key, "(none)"), term.Clip(f.Name, 24), f.User, f.Account, f.State, strconv.Itoa(f.Runs),
+			cmp.Or(f.Key, "(none)"), term.Clip(f.Name, 24), f.User, f.Account, f.State, f.End.Format(time.DateTime), strconv.Itoa(f.Runs),
 			term.Or(f.KWh, term.Number), term.Or(f.Carbon, term.Number), term.Or(f.Cost, term.Money), term.Or(f.GPUHours, term.Number), note,
 		})
 	}
@@ -171,6 +171,9 @@ func (w Writer) legend(q Query, result Result) {
 		say("The GPUs' energy in the runs that ended from %s up to %s.", q.Start.Format(time.DateTime), q.End.Format(time.DateTime+" MST"))
 	} else {
 		say("The GPUs' energy in the runs that have ended.")
+	}
+	if q.OwnOnly {
+		say("These are your own jobs alone: -a gives everyone's.")
 	}
 	if w.Factors.GramsPerKWh > 0 {
 		say("Carbon is %s.", term.CarbonBasis(w.Factors))

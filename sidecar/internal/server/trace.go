@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"strconv"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 )
@@ -12,7 +13,7 @@ import (
 type Profiler interface {
 	Processes(api.Viewer) ([]api.Process, error)
 	Request(api.Viewer, api.TraceRequest) (api.Trace, error)
-	Trace(viewer api.Viewer, id string, end bool) (api.Trace, error)
+	Trace(viewer api.Viewer, id string, end bool, written ...int) (api.Trace, error)
 }
 
 const maxBodyBytes = 16 << 10
@@ -20,7 +21,14 @@ const maxBodyBytes = 16 << 10
 func traceRoutes(mux *http.ServeMux, profiler Profiler) {
 	mux.Handle("GET /v1/processes", answering(func(r *http.Request) (any, error) { return profiler.Processes(viewerOf(r)) }))
 	mux.Handle("GET /v1/traces/{id}", answering(func(r *http.Request) (any, error) { return profiler.Trace(viewerOf(r), r.PathValue("id"), false) }))
-	mux.Handle("DELETE /v1/traces/{id}", answering(func(r *http.Request) (any, error) { return profiler.Trace(viewerOf(r), r.PathValue("id"), true) }))
+	mux.Handle("DELETE /v1/traces/{id}", answering(func(r *http.Request) (any, error) {
+		var written []int
+		for _, text := range r.URL.Query()["written"] {
+			pid, _ := strconv.Atoi(text) // anything else is no process's
+			written = append(written, pid)
+		}
+		return profiler.Trace(viewerOf(r), r.PathValue("id"), true, written...)
+	}))
 	mux.Handle("POST /v1/traces", http.MaxBytesHandler(answering(func(r *http.Request) (any, error) {
 		var request api.TraceRequest
 		body := json.NewDecoder(r.Body)

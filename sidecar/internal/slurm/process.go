@@ -104,6 +104,7 @@ func (p Processes) Identity(pid int) (uid *uint32, name string) {
 // Lineage is where a process comes from.
 type Lineage struct {
 	Command   string
+	Arguments []string
 	InnerPID  int   // in its own PID namespace
 	Ancestors []int // its parent first, and without pid 1
 }
@@ -113,6 +114,7 @@ func (p Processes) Lineage(pid int) Lineage {
 	const mostAncestors = 32
 	lineage := Lineage{InnerPID: pid, Ancestors: []int{}}
 	if process, err := p.fs.Proc(pid); err == nil {
+		lineage.Arguments, _ = process.CmdLine()
 		if status, err := process.NewStatus(); err == nil && len(status.NSpids) > 0 {
 			lineage.Command, lineage.InnerPID = status.Name, int(status.NSpids[len(status.NSpids)-1])
 		}

@@ -15,6 +15,7 @@ func TestSecretsAreKeptOutOfCommands(t *testing.T) {
 		{"x", "--hf-token", "hush"}, {"x", "--api_key=hush"}, {"env", "WANDB_API_KEY=hush", "x"}, {"x", "-password", "hush"},
 		{"sh", "-c", "export AWS_SECRET_ACCESS_KEY='hush hush'; x --token hush"}, {"git", "clone", "https://me:hush@host/x"},
 		{"curl", "-H", "Authorization: Bearer hush"}, {"curl", "https://host/?a=1&apikey=hush"}, {"x", `{"token": "hush"}`}, {"x", "db.pass=hush"},
+		{"x", "--password=a&hush hush"}, {"x", "--apiKeyValue", "hush"}, {"curl", "-u", "me:hush"}, {"sh", "-c", "curl -u me:hush x"}, {"x", "https://me:a/hush@host"},
 	} {
 		if got := strings.Join(redact(command), " "); strings.Contains(got, "hush") || !strings.Contains(got, hidden) {
 			t.Errorf("%q gave %q", command, got)
@@ -27,8 +28,8 @@ func TestSecretsAreKeptOutOfCommands(t *testing.T) {
 }
 
 func TestNoPatternLetsASecretVariableIn(t *testing.T) {
-	env := map[string]string{"HF_TOKEN": "hush", "SLURM_JWT": "hush", "OPENAI_APIKEY": "hush", "PGPASSWORD": "hush", "GH_PAT": "hush", "PATH": "/bin", "PROXY": "http://me:hush@host"}
-	if got := Describe(nil, env, []string{"*"}).Environment; len(got) != 2 || got["PATH"] != "/bin" || got["PROXY"] != "http://[hidden]@host" {
+	env := map[string]string{"HF_TOKEN": "hush", "SLURM_JWT": "hush", "OPENAI_APIKEY": "hush", "PGPASSWORD": "hush", "GH_PAT": "hush", "PATH": "/bin", "PROXY": "http://me:hush@host?token=hush"}
+	if got := Describe(nil, env, []string{"*"}).Environment; len(got) != 2 || got["PATH"] != "/bin" || got["PROXY"] != "http://[hidden]@host?token=[hidden]" {
 		t.Errorf("got %v", got)
 	}
 	if got := Describe([]string{"/usr/bin/apptainer", "exec", "--nv", "a.sif", "x"}, env, nil); len(got.Environment) != 0 || got.Container != "a.sif" {

@@ -3,7 +3,6 @@ package snapshot
 import (
 	"cmp"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,22 +11,22 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/wire"
 )
 
-// Step is what was run. Apart from User and Exit, all of it is the user's to choose, so nothing is
+// Step is what was run. Apart from User, ArrayTask, Leader and Exit, all of it is the user's to choose, so nothing is
 // billed or decided by it.
 type Step struct {
-	Name          string            `json:"name,omitempty"`
-	User          string            `json:"user,omitempty"`
-	ArrayTask     string            `json:"array_task,omitempty"` // "12_3"
-	Nodes         string            `json:"nodes,omitempty"`      // a host list
-	NodeCount     int               `json:"node_count,omitempty"`
-	Heterogeneous bool              `json:"heterogeneous,omitempty"` // its job has other components
-	Command       []string          `json:"command,omitempty"`
-	Directory     string            `json:"directory,omitempty"`
-	Container     string            `json:"container,omitempty"`
-	Claim         string            `json:"claim,omitempty"` // the text of --stepwatt
-	CPUs          int               `json:"cpus,omitempty"`
-	Environment   map[string]string `json:"environment,omitempty"`
-	Exit          *Exit             `json:"exit,omitempty"` // the worst of its tasks' on the node
+	Name        string            `json:"name,omitempty"`
+	User        string            `json:"user,omitempty"`
+	ArrayTask   string            `json:"array_task,omitempty"` // "12_3"
+	Nodes       string            `json:"nodes,omitempty"`      // a host list
+	NodeCount   int               `json:"node_count,omitempty"`
+	Leader      uint32            `json:"het_job,omitempty"` // the first component, if its job is heterogeneous
+	Command     []string          `json:"command,omitempty"`
+	Directory   string            `json:"directory,omitempty"`
+	Container   string            `json:"container,omitempty"`
+	Claim       string            `json:"claim,omitempty"` // the text of --stepwatt
+	CPUs        int               `json:"cpus,omitempty"`
+	Environment map[string]string `json:"environment,omitempty"`
+	Exit        *Exit             `json:"exit,omitempty"` // the worst of its tasks' on the node
 }
 
 // Exit is how a process ended.
@@ -44,27 +43,29 @@ func ExitOf(status syscall.WaitStatus) *Exit {
 	return &Exit{Code: status.ExitStatus()}
 }
 
-var arrayTask = regexp.MustCompile(`^\d{1,9}_\d{1,9}$`)
-
 // StepOf describes a step from what its slurmstepd has sent. A script's nodes are its job's.
 func StepOf(spank *wire.Spank, script bool, allowed []string) Step {
 	env := spank.Variables
 	s := Describe(spank.Command, env, allowed)
 	s.Name, s.User, s.Claim, s.CPUs = env["SLURM_JOB_NAME"], spank.Prolog["SLURM_JOB_USER"], spank.Option, int(spank.StepCPUs)
 	s.Nodes, s.NodeCount = env["SLURM_STEP_NODELIST"], int(spank.Nodes)
-	s.Heterogeneous = env["SLURM_HET_SIZE"] != ""
 	if script {
 		s.Nodes, s.NodeCount = JobNodes(spank)
 	}
-	if task := env["SLURM_ARRAY_JOB_ID"] + "_" + env["SLURM_ARRAY_TASK_ID"]; arrayTask.MatchString(task) {
-		s.ArrayTask = task
+	// The variables of a heterogeneous step name the nodes of all its components.
+	if leader, _ := strconv.ParseUint(spank.Prolog["SLURM_HET_JOB_ID"], 10, 32); leader > 0 {
+		s.Leader, s.Nodes = uint32(leader), ""
 	}
+	s.ArrayTask = spank.ArrayTask
 	return s
 }
 
 // JobNodes are those of the step's job.
 func JobNodes(spank *wire.Spank) (list string, count int) {
 	count, _ = strconv.Atoi(cmp.Or(spank.Prolog["SLURM_JOB_NUM_NODES"], spank.Variables["SLURM_JOB_NUM_NODES"]))
+	if spank.Prolog["SLURM_HET_JOB_ID"] != "" {
+		return "", count
+	}
 	return spank.Variables["SLURM_JOB_NODELIST"], count
 }
 
@@ -74,8 +75,8 @@ func Describe(command []string, env map[string]string, allowed []string) Step {
 	s.Container = withoutLogin(container(s.Command, env))
 	for name, value := range env {
 		matches := func(pattern string) bool { matched, _ := path.Match(pattern, name); return matched }
-		if slices.ContainsFunc(allowed, matches) && !secretName.MatchString(name) {
-			s.Environment[name] = withoutLogin(value)
+		if slices.ContainsFunc(allowed, matches) && !isSecret(name) {
+			s.Environment[name] = withoutSecrets(value)
 		}
 	}
 	return s

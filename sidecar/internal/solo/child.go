@@ -25,12 +25,11 @@ func Spawn(argv []string) (<-chan *snapshot.Exit, error) {
 			signal.Notify(signals, s)
 		}
 	}
-	command := exec.Command(argv[0], argv[1:]...)
-	if errors.Is(command.Err, exec.ErrDot) {
-		command.Err = nil // the user's own PATH says so
+	command, err := start(argv)
+	if errors.Is(err, syscall.ENOEXEC) { // a script with no #! line, which a shell would run too
+		command, err = start(append([]string{"/bin/sh", command.Path}, argv[1:]...))
 	}
-	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
-	if err := command.Start(); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	go func() {
@@ -47,6 +46,15 @@ func Spawn(argv []string) (<-chan *snapshot.Exit, error) {
 		ended <- snapshot.ExitOf(command.ProcessState.Sys().(syscall.WaitStatus))
 	}()
 	return ended, nil
+}
+
+func start(argv []string) (*exec.Cmd, error) {
+	command := exec.Command(argv[0], argv[1:]...)
+	if errors.Is(command.Err, exec.ErrDot) {
+		command.Err = nil // the user's own PATH says so
+	}
+	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
+	return command, command.Start()
 }
 
 func inForeground() bool {

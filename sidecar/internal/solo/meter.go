@@ -5,13 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sys/unix"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/config"
@@ -34,15 +30,15 @@ type Meter struct {
 	demand   map[string]sampler.Demand
 }
 
-// Start begins to count. The GPUs are a list of numbers or UUIDs, or nil for all that we may open.
-func Start(cfg config.Config, gpus *string, ran snapshot.Step) (*Meter, error) {
+// Start begins to count.
+func Start(cfg config.Config, gpus Selection, ran snapshot.Step) (*Meter, error) {
 	cfg.Relax = false // the command's owner can spare a little of a core for a finer curve
 	m := &Meter{
 		sampler: sampler.New(cfg.Backends(""), cfg.Sampler(), nil, wire.Now, zap.NewNop()), interval: cfg.SampleInterval,
 		ledger: ledger.New(), demand: map[string]sampler.Demand{},
 	}
 	m.sampler.Discover(false, discoveryWait)
-	held, how, err := choose(m.sampler.Reports(), gpus)
+	held, how, err := gpus.choose(m.sampler.Reports())
 	if err == nil && len(held.Metered) == 0 {
 		err = m.whyNone()
 	}
@@ -78,47 +74,6 @@ func (m *Meter) whyNone() error {
 	}
 	return ErrNoGPU
 }
-
-// choose numbers the GPUs that we may open in their library's order, as CUDA and ROCm do.
-func choose(reports []sampler.Report, gpus *string) (held ledger.Holdings, how string, err error) {
-	type candidate struct {
-		ledger.Holding
-		order int
-	}
-	var open []candidate
-	for _, report := range reports {
-		for i, part := range report.Parts {
-			if unix.Access(part.File, unix.R_OK) == nil {
-				open = append(open, candidate{ledger.Holding{Sensor: report.ID, Scope: report.Scope, Size: part.Size, Part: i}, part.Order})
-			}
-		}
-	}
-	slices.SortStableFunc(open, func(a, b candidate) int { return a.order - b.order })
-	var all []ledger.Holding
-	for index, c := range open {
-		c.Index = index
-		all = append(all, c.Holding)
-	}
-	if gpus == nil || len(all) == 0 {
-		return ledger.Holdings{Metered: all}, "the device files that it may open", nil
-	}
-
-	for name := range strings.SplitSeq(*gpus, ",") {
-		name, found := strings.TrimSpace(name), false
-		for _, h := range all {
-			if name == strconv.Itoa(h.Index) || (len(name) > len("GPU-") && strings.HasPrefix(h.Sensor, name)) {
-				held.Metered, found = append(held.Metered, h), true
-			}
-		}
-		if !found {
-			return held, "", fmt.Errorf("%w: %.60q is not a UUID of one here, or a number from 0 to %d", ErrUnknownGPU, name, len(all)-1)
-		}
-	}
-	return held, "the list " + *gpus, nil
-}
-
-// ErrUnknownGPU means that a GPU was named wrongly.
-var ErrUnknownGPU = errors.New("no such GPU")
 
 func (m *Meter) witness() (reports []sampler.Report) {
 	reports = m.sampler.ReportsOf(m.step.Sensors())

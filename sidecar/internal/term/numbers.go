@@ -135,7 +135,7 @@ func CarbonBasis(f units.Factors) string {
 
 // PriceBasis names the factors behind a cost.
 func PriceBasis(f units.Factors) string {
-	return fmt.Sprintf("at %s/kWh%s", strings.TrimSpace(fmt.Sprintf("%g %s", f.PricePerKWh, f.Currency)), overhead(f))
+	return fmt.Sprintf("at %s per kWh%s", strings.TrimSpace(fmt.Sprintf("%g %s", f.PricePerKWh, f.Currency)), overhead(f))
 }
 
 func overhead(f units.Factors) string {

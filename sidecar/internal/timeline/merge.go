@@ -29,6 +29,8 @@ type Merged struct {
 	Path       string
 	Window     Span
 	Iterations []Span
+	// Unmarked means that the first iteration is counted from the window's start, which may be in its middle.
+	Unmarked bool
 }
 
 // Merge puts a copy of the trace, with the tracks, in its place. On an error the trace is as it was.
@@ -61,7 +63,7 @@ func Merge(path string, tracks []Track) (Merged, error) {
 	if os.Rename(merged.Name(), path) != nil {
 		path = merged.Name() // an admin may not replace a user's file in a sticky directory
 	}
-	return Merged{path, o.window, o.iterations}, nil
+	return Merged{path, o.window, o.iterations, !o.marked}, nil
 }
 
 // writeTracks keeps to the window, with one reading on either side. The writer keeps any error for its Flush.

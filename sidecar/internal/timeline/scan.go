@@ -27,6 +27,7 @@ type outline struct {
 	insertAt   int64 // the offset just after the last event
 	window     Span
 	iterations []Span
+	marked     bool // the trace itself says where iterations begin
 }
 
 type event struct {
@@ -107,7 +108,7 @@ func (s *scanner) note(e event) {
 
 // finish takes an iteration to end with its optimizer's step, where the trace does not mark them.
 func (s *scanner) finish() outline {
-	s.window, s.iterations = cmp.Or(s.window, s.extent), s.steps
+	s.window, s.iterations, s.marked = cmp.Or(s.window, s.extent), s.steps, len(s.steps) > 0
 	byEnd := func(a, b Span) int { return cmp.Compare(a.To, b.To) }
 	slices.SortFunc(s.iterations, byEnd)
 	slices.SortFunc(s.optimizers, byEnd)
