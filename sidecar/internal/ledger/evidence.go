@@ -44,7 +44,7 @@ func (s *Step) LeaveSettings(sensor string, settings gpu.Settings) {
 
 // Watch adds a sensor's readings to its holders' tracks. Power is 0, and the others nil, if unknown.
 func (l *Ledger) Watch(sensor string, now time.Duration, power units.Power, memory []gpu.Memory, load *gpu.Load) {
-	for _, s := range l.split(sensor, units.Energy(power), now, nil) {
+	for s := range l.split(sensor, units.Energy(power), now, nil) {
 		track, at := &s.tab.Track, now-s.holder.Began
 		track.AddPower(at, units.Power(s.amount))
 		var parts []int

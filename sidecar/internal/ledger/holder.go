@@ -143,3 +143,22 @@ func (h *Holder) raise(sensor string, to Figure) (credit units.Energy) {
 	credit, tab.Figure = to.Energy-tab.Figure.Energy, to
 	return credit
 }
+
+func (t *Tab) skipTo(at time.Duration) {
+	if t.heldBy(at) && at > t.Through {
+		t.Figure.Gap += at - t.Through
+		t.Through = at
+	}
+}
+
+func (t *Tab) heldBy(at time.Duration) bool {
+	return t != nil && len(t.Parts) > 0 && !t.Suspended && t.Since <= at
+}
+
+// Size is the sum of the sizes of the parts held.
+func (t *Tab) Size() (size int64) {
+	for _, part := range t.Parts {
+		size += int64(part.Size)
+	}
+	return size
+}

@@ -22,6 +22,7 @@ type Ledger struct {
 	Jobs     []*Job              `json:"jobs"`
 
 	byStepd map[slurm.Stepd]*Step
+	tenants map[string][]tenant // by sensor; cleared whenever a tab comes or goes
 }
 
 // Account is where one sensor's joules went: Total equals Jobs plus Unallocated.
@@ -93,11 +94,13 @@ type Gate struct {
 }
 
 // New returns an empty ledger.
-func New() *Ledger { return &Ledger{Accounts: map[string]*Account{}, byStepd: map[slurm.Stepd]*Step{}} }
+func New() *Ledger {
+	return &Ledger{Accounts: map[string]*Account{}, byStepd: map[slurm.Stepd]*Step{}, tenants: map[string][]tenant{}}
+}
 
 // Relink makes a ledger that was decoded from JSON ready for use.
 func (l *Ledger) Relink() {
-	l.byStepd = map[slurm.Stepd]*Step{}
+	l.byStepd, l.tenants = map[slurm.Stepd]*Step{}, map[string][]tenant{}
 	for _, job := range l.Jobs {
 		for _, step := range job.Steps {
 			step.job, l.byStepd[step.Stepd] = job, step
@@ -149,7 +152,8 @@ type Claim struct {
 }
 
 // Hold sets what the step and its job hold from now on. Those sensors must be booked up to now.
-func (s *Step) Hold(claim Claim, now time.Duration) {
+func (l *Ledger) Hold(s *Step, claim Claim, now time.Duration) {
+	clear(l.tenants)
 	s.hold(claim.Step, now)
 	job := s.job
 	job.Share = max(job.Share, claim.Share)

@@ -59,6 +59,7 @@ func (l *Ledger) close(s *Step, now time.Duration, interrupted bool) []Record {
 	job := s.job
 	job.Steps = slices.DeleteFunc(job.Steps, func(other *Step) bool { return other == s })
 	delete(l.byStepd, s.Stepd)
+	clear(l.tenants)
 	job.ExternEnded = job.ExternEnded || s.ID == slurm.Extern
 
 	record := l.stepRecord(s, interrupted)

@@ -1,95 +1,48 @@
 package ledger
 
 import (
+	"iter"
 	"math"
 	"slices"
 	"time"
 
-	"github.com/stepwatt/stepwatt/sidecar/internal/meter"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 )
 
 // Whole is all of a sensor, in the unit of Portion.
 const Whole = 1_000_000
 
-// lateness is longer than a meter takes to make good what a failing counter left out.
-const lateness = time.Minute
+// tenant is a job that has a tab on some sensor, with its steps that have one too.
+type tenant struct {
+	job   *Job
+	tab   *Tab
+	steps []stepTab
+}
 
-// Book gives a sensor's usage to those who held any part of it throughout. Someone who arrived well
-// into the span gets a gap instead: nothing says how much of the energy came after them.
-func (l *Ledger) Book(sensor string, usage meter.Usage) {
-	account := l.account(sensor)
-	account.Total += usage.Energy
-	account.Unallocated += usage.Energy
+type stepTab struct {
+	step *Step
+	tab  *Tab
+}
 
-	account.Departed = slices.DeleteFunc(account.Departed, func(d Departure) bool { return d.Until < usage.From-lateness })
-
-	since := min(usage.From+Prompt, usage.To-1)
-	for _, s := range l.split(sensor, usage.Energy, since, l.absentees(sensor, since, usage.To)) {
-		s.tab.Figure.Energy += s.amount
-		s.tab.Figure.Whole += usage.Energy
-		s.tab.Figure.Add(usage.Quality)
-		s.tab.Figure.Estimated = s.tab.Figure.Estimated || s.estimated
-		s.tab.Figure.ByActivity = s.tab.Figure.ByActivity || s.byActivity
-		s.tab.Through = max(s.tab.Through, usage.To)
-		if s.ofJob {
-			account.Unallocated -= s.amount
-			account.Jobs += s.amount
+// tenantsOf spares each read a search through every step on the node. Only which tabs exist is cached.
+func (l *Ledger) tenantsOf(sensor string) []tenant {
+	tenants, known := l.tenants[sensor]
+	for i := 0; !known && i < len(l.Jobs); i++ {
+		t := tenant{job: l.Jobs[i], tab: l.Jobs[i].Tabs[sensor]}
+		for _, step := range t.job.Steps {
+			if tab := step.Tabs[sensor]; tab != nil {
+				t.steps = append(t.steps, stepTab{step, tab})
+			}
+		}
+		if t.tab != nil || t.steps != nil {
+			tenants = append(tenants, t)
 		}
 	}
-	for _, job := range l.Jobs {
-		job.Tabs[sensor].skipTo(usage.To)
-		for _, step := range job.Steps {
-			step.Tabs[sensor].skipTo(usage.To)
-		}
-	}
+	l.tenants[sensor] = tenants
+	return tenants
 }
 
-// absentees stand in for the jobs that shared a span but cannot be charged for it, having left or been
-// registered late. Their share is unallocated, and no burden on their neighbours.
-func (l *Ledger) absentees(sensor string, since, to time.Duration) (jobs []*Job) {
-	add := func(parts []Holding, share int) {
-		jobs = append(jobs, &Job{Share: share, Holder: Holder{Tabs: map[string]*Tab{sensor: {Parts: parts}}}})
-	}
-	for _, d := range l.account(sensor).Departed {
-		if d.Since < to && d.Until > since {
-			add(d.Parts, d.Share)
-		}
-	}
-	for _, job := range l.Jobs {
-		if tab := job.Tabs[sensor]; tab.heldBy(math.MaxInt64) && !tab.heldBy(since) && job.Began < to-Prompt {
-			add(tab.Parts, job.Share)
-		}
-	}
-	return jobs
-}
-
-func (t *Tab) skipTo(at time.Duration) {
-	if t.heldBy(at) && at > t.Through {
-		t.Figure.Gap += at - t.Through
-		t.Through = at
-	}
-}
-
-func (t *Tab) heldBy(at time.Duration) bool {
-	return t != nil && len(t.Parts) > 0 && !t.Suspended && t.Since <= at
-}
-
-// SetActivity says how busy each job has lately kept a sensor's GPU.
-func (l *Ledger) SetActivity(sensor string, activity map[*Job]int) {
-	l.account(sensor).activity = activity
-}
-
-// Portion is the share of a sensor that now goes to the holder, out of Whole.
-func (l *Ledger) Portion(h *Holder, sensor string) int64 {
-	for _, s := range l.split(sensor, Whole, math.MaxInt64, nil) {
-		if s.tab == h.Tabs[sensor] {
-			return int64(s.amount)
-		}
-	}
-	return 0
-}
-
+// slice is one holder's part of an amount.
 type slice struct {
 	holder                       *Holder
 	tab                          *Tab
@@ -97,105 +50,151 @@ type slice struct {
 	ofJob, estimated, byActivity bool
 }
 
-// split divides an amount among those who have held the sensor since the given time. With no absentees,
-// the jobs' slices add up to the amount exactly.
-func (l *Ledger) split(sensor string, amount units.Energy, since time.Duration, absentees []*Job) []slice {
-	jobs := slices.DeleteFunc(slices.Clone(l.Jobs), func(j *Job) bool { return !j.Tabs[sensor].heldBy(since) })
-	present := len(jobs)
-	jobs = append(jobs, absentees...)
-	weights := activityWeights(jobs, l.account(sensor).activity)
-	byActivity := weights != nil && len(jobs) > 1
-	if weights == nil {
-		weights = shareWeights(jobs, sensor)
-	}
-	var remaining int64
-	for _, weight := range weights {
-		remaining += weight
-	}
-
-	var result []slice
-	for i, job := range jobs[:present] {
-		own := slice{
-			holder: &job.Holder, tab: job.Tabs[sensor], amount: units.Scale(amount, weights[i], remaining),
-			ofJob: true, estimated: len(jobs) > 1, byActivity: byActivity,
-		}
-		amount, remaining = amount-own.amount, remaining-weights[i]
-		result = append(append(result, own), splitAmongSteps(job, sensor, own, since)...)
-	}
-	return result
-}
-
-// activityWeights is nil unless every job has shown some activity.
-func activityWeights(jobs []*Job, activity map[*Job]int) []int64 {
-	var weights []int64
-	for _, job := range jobs {
-		if activity[job] <= 0 {
-			return nil
-		}
-		weights = append(weights, int64(activity[job]))
-	}
-	return weights
-}
-
-// shareWeights weighs each part by its size, and divides it among its jobs by their shards or MPS
-// percentages, or if any has none, equally.
-func shareWeights(jobs []*Job, sensor string) []int64 {
-	type tenancy struct{ jobs, shares, withShare int64 }
-	parts := map[int]tenancy{}
-	for _, job := range jobs {
-		for _, part := range job.Tabs[sensor].Parts {
-			t := parts[part.Index]
-			parts[part.Index] = tenancy{t.jobs + 1, t.shares + int64(job.Share), t.withShare + int64(min(job.Share, 1))}
-		}
-	}
-	weights := make([]int64, len(jobs))
-	for i, job := range jobs {
-		for _, part := range job.Tabs[sensor].Parts {
-			num, den := int64(1), parts[part.Index].jobs
-			if t := parts[part.Index]; t.withShare == t.jobs {
-				num, den = int64(job.Share), t.shares
+// split divides an amount among the jobs, and their steps, that have held the sensor since the given time.
+func (l *Ledger) split(sensor string, amount units.Energy, since time.Duration, absentees []tenant) iter.Seq[slice] {
+	return func(yield func(slice) bool) {
+		for t, ofJob := range l.splitAmongJobs(sensor, amount, since, absentees) {
+			if !yield(ofJob) || !t.splitAmongSteps(ofJob, since, yield) {
+				return
 			}
-			weights[i] += max(1, int64(part.Size)*Whole*num/den)
 		}
 	}
-	return weights
+}
+
+// splitAmongJobs gives slices that, with no absentees, add up to the amount exactly.
+func (l *Ledger) splitAmongJobs(sensor string, amount units.Energy, since time.Duration, absentees []tenant) iter.Seq2[*tenant, slice] {
+	return func(yield func(*tenant, slice) bool) {
+		tenants := l.tenantsOf(sensor)
+		scale := scale{activity: l.account(sensor).activity}
+		sharers := func(yield func(*tenant) bool) {
+			for _, list := range [][]tenant{tenants, absentees} {
+				for i := range list {
+					if list[i].tab.heldBy(since) && !yield(&list[i]) {
+						return
+					}
+				}
+			}
+		}
+		for t := range sharers {
+			scale.count(t)
+		}
+		var remaining int64
+		for t := range sharers {
+			remaining += scale.weigh(t)
+		}
+		shared := scale.jobs > 1
+		for i := range tenants {
+			if t := &tenants[i]; t.tab.heldBy(since) {
+				weight := scale.weigh(t)
+				own := units.Scale(amount, weight, remaining)
+				amount, remaining = amount-own, remaining-weight
+				if !yield(t, slice{holder: &t.job.Holder, tab: t.tab, amount: own, ofJob: true, estimated: shared, byActivity: shared && !scale.someIdle}) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// scale weighs the jobs on a sensor: by activity if every one has shown some. Otherwise each part weighs
+// its size, and is divided among its jobs by their shards or MPS percentages, or if any has none, equally.
+type scale struct {
+	activity map[*Job]int
+	jobs     int
+	someIdle bool
+	parts    []tenancy
+}
+
+type tenancy struct {
+	index                   int
+	jobs, shares, withShare int64
+}
+
+func (s *scale) part(index int) *tenancy {
+	for i := range s.parts {
+		if s.parts[i].index == index {
+			return &s.parts[i]
+		}
+	}
+	s.parts = append(s.parts, tenancy{index: index})
+	return &s.parts[len(s.parts)-1]
+}
+
+// count must see every job before any is weighed.
+func (s *scale) count(t *tenant) {
+	s.jobs, s.someIdle = s.jobs+1, s.someIdle || s.activity[t.job] <= 0
+	for _, held := range t.tab.Parts {
+		part := s.part(held.Index)
+		part.jobs, part.shares, part.withShare = part.jobs+1, part.shares+int64(t.job.Share), part.withShare+int64(min(t.job.Share, 1))
+	}
+}
+
+func (s *scale) weigh(t *tenant) (weight int64) {
+	if !s.someIdle {
+		return int64(s.activity[t.job])
+	}
+	for _, held := range t.tab.Parts {
+		part := s.part(held.Index)
+		num, den := int64(1), part.jobs
+		if part.withShare == part.jobs {
+			num, den = int64(t.job.Share), part.shares
+		}
+		weight += max(1, int64(held.Size)*Whole*num/den)
+	}
+	return weight
 }
 
 // splitAmongSteps divides a job's slice among the parts that its numbered steps use. Steps on one part
 // each see all of it, and the batch and interactive steps see all that the job does.
-func splitAmongSteps(job *Job, sensor string, ofJob slice, since time.Duration) []slice {
-	inUse := map[int]int64{}
-	for _, step := range job.Steps {
-		if tab := step.Tabs[sensor]; tab.heldBy(since) && step.ID.Numbered() {
-			for _, part := range tab.Parts {
-				inUse[part.Index] = int64(part.Size)
+func (t *tenant) splitAmongSteps(ofJob slice, since time.Duration, yield func(slice) bool) bool {
+	inUse, total := make([]int, 0, 8), int64(0)
+	for _, s := range t.steps {
+		for _, part := range s.tab.Parts {
+			if !slices.Contains(inUse, part.Index) && s.tab.heldBy(since) && s.step.ID.Numbered() {
+				inUse, total = append(inUse, part.Index), total+int64(part.Size)
 			}
 		}
 	}
-	var total int64
-	for _, size := range inUse {
-		total += size
-	}
-
-	var result []slice
-	for _, step := range job.Steps {
-		tab := step.Tabs[sensor]
-		if !tab.heldBy(since) {
-			continue
+	for _, s := range t.steps {
+		own := ofJob
+		own.holder, own.tab, own.ofJob = &s.step.Holder, s.tab, false
+		if size := s.tab.Size(); size < total && s.step.ID.Numbered() {
+			own.amount, own.estimated = units.Scale(own.amount, size, total), true
 		}
-		s := slice{holder: &step.Holder, tab: tab, amount: ofJob.amount, estimated: ofJob.estimated, byActivity: ofJob.byActivity}
-		if size := tab.Size(); step.ID.Numbered() && size < total {
-			s.amount, s.estimated = units.Scale(s.amount, size, total), true
+		if s.tab.heldBy(since) && !yield(own) {
+			return false
 		}
-		result = append(result, s)
 	}
-	return result
+	return true
 }
 
-// Size is the sum of the sizes of the parts held.
-func (t *Tab) Size() (size int64) {
-	for _, part := range t.Parts {
-		size += int64(part.Size)
+// SetActivity says how busy each job has lately kept a sensor's GPU.
+func (l *Ledger) SetActivity(sensor string, activity map[*Job]int) {
+	l.account(sensor).activity = activity
+}
+
+// JobPortions yields the share of a sensor that now goes to each job with a tab on it, out of Whole.
+func (l *Ledger) JobPortions(sensor string) iter.Seq2[*Job, int64] {
+	return func(yield func(*Job, int64) bool) {
+		for t, s := range l.splitAmongJobs(sensor, Whole, math.MaxInt64, nil) {
+			if !yield(t.job, int64(s.amount)) {
+				return
+			}
+		}
+		for _, t := range l.tenantsOf(sensor) {
+			if t.tab != nil && !t.tab.heldBy(math.MaxInt64) && !yield(t.job, 0) {
+				return
+			}
+		}
 	}
-	return size
+}
+
+// Portion is the same for one job or step.
+func (l *Ledger) Portion(h *Holder, sensor string) int64 {
+	for s := range l.split(sensor, Whole, math.MaxInt64, nil) {
+		if s.holder == h {
+			return int64(s.amount)
+		}
+	}
+	return 0
 }

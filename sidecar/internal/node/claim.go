@@ -140,7 +140,7 @@ func (n *Node) apply(step *ledger.Step, r *registration, claim ledger.Claim) {
 			n.sampler.Handover(sensor)
 		}
 	}
-	step.Hold(claim, n.Now())
+	n.ledger.Hold(step, claim, n.Now())
 	n.resume(step, r)
 	n.takeSnapshot(step, r, claim)
 	n.witness(step)

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -242,5 +243,25 @@ func BenchmarkRead(b *testing.B) {
 	for b.Loop() {
 		r.pass(time.Millisecond)
 		step.call(wire.OpRead)
+	}
+}
+
+// BenchmarkCrowdedRead has as many steps on one sensor as each of eight has among 2,560.
+func BenchmarkCrowdedRead(b *testing.B) {
+	for _, jobs := range []int{1, 8, 320} {
+		b.Run(fmt.Sprint(jobs, " jobs"), func(b *testing.B) {
+			r := newRig(b, b.TempDir())
+			defer r.kill()
+			var steps []*fakeStepd
+			for i := range 320 {
+				steps = append(steps, r.launch(uint32(1+i%jobs), slurm.Step(i/jobs), "0", "0"))
+			}
+			r.run(2 * time.Second)
+			b.ReportAllocs()
+			for i := 0; b.Loop(); i++ {
+				r.pass(time.Millisecond)
+				steps[i%len(steps)].call(wire.OpRead)
+			}
+		})
 	}
 }

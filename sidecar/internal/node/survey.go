@@ -116,8 +116,10 @@ func (n *Node) observe(seen *survey) {
 		n.resident, n.residentAt = seen.resident, n.Now()
 	}
 	snapshot := governor.Snapshot{Host: seen.host, GPUs: map[string]*governor.GPU{}, JobMemory: map[string]int64{}}
-	for _, step := range n.ledger.Steps() {
-		snapshot.JobMemory[jobKey(step.Job().JobInfo)] += n.resident[step.Stepd]
+	for stepd, bytes := range n.resident {
+		if step := n.ledger.Find(stepd); step != nil {
+			snapshot.JobMemory[jobKey(step.Job().JobInfo)] += bytes
+		}
 	}
 	owner := n.Processes.Owners(n.stepds())
 	for _, report := range withoutReplaced(n.sampler.Reports()) {
@@ -151,13 +153,11 @@ func (n *Node) describeParts(report sampler.Report) []*governor.GPU {
 			parts[i].Memory, parts[i].Used = report.Memory[i].Total, report.Memory[i].Used
 		}
 	}
-	for _, job := range n.ledger.Jobs {
-		if tab := job.Tabs[report.ID]; tab != nil {
-			share := units.Scale(power, n.ledger.Portion(&job.Holder, report.ID), ledger.Whole)
-			for _, held := range tab.Parts {
-				if held.Part < len(parts) { // MIG may have changed under the job
-					parts[held.Part].Holders[jobKey(job.JobInfo)] = units.Scale(share, int64(held.Size), tab.Size())
-				}
+	for job, portion := range n.ledger.JobPortions(report.ID) {
+		tab, share := job.Tabs[report.ID], units.Scale(power, portion, ledger.Whole)
+		for _, held := range tab.Parts {
+			if held.Part < len(parts) { // MIG may have changed under the job
+				parts[held.Part].Holders[jobKey(job.JobInfo)] = units.Scale(share, int64(held.Size), tab.Size())
 			}
 		}
 	}

@@ -14,9 +14,11 @@ import (
 )
 
 const (
-	retryAbsentEvery = 2 * time.Second  // looking for a driver that has not loaded
-	retryFailedEvery = 10 * time.Second // AMD's libraries write to stderr each time that they fail
-	releaseWait      = 3 * time.Second
+	retryAbsentEvery  = 2 * time.Second // looking for a driver that has not loaded
+	eagerTries        = 10              // after which it slows down: a step with an unmetered GPU asks by itself
+	retryAbsentAtLast = time.Minute
+	retryFailedEvery  = 10 * time.Second // AMD's libraries write to stderr each time that they fail
+	releaseWait       = 3 * time.Second
 )
 
 // source is one vendor's backend. The sampler's lock guards its fields.
@@ -24,6 +26,7 @@ type source struct {
 	backend gpu.Backend
 	busy    bool // a call on the backend is under way, and may never return
 	tried   bool
+	tries   int
 	triedAt time.Duration
 	found   int
 	err     error
@@ -35,8 +38,10 @@ func (src *source) due(now time.Duration, again bool) bool {
 		return false
 	case !src.tried:
 		return true
-	case again || errors.Is(src.err, gpu.ErrAbsent) || (src.err == nil && src.found == 0):
+	case again:
 		return now-src.triedAt >= retryAbsentEvery
+	case errors.Is(src.err, gpu.ErrAbsent) || (src.err == nil && src.found == 0):
+		return now-src.triedAt >= min(retryAbsentEvery*time.Duration(max(1, src.tries-eagerTries)), retryAbsentAtLast)
 	default:
 		return src.err != nil && now-src.triedAt >= retryFailedEvery
 	}
@@ -74,6 +79,7 @@ func (s *Sampler) search(src *source) {
 			ids = append(ids, device.Info().ID)
 		}
 	}
+	src.tries++
 	src.busy, src.tried, src.triedAt, src.found, src.err = false, true, s.now(), len(devices), err
 	s.mu.Unlock()
 	s.readSome(ids, reads{power: true, count: true, memory: true, settings: true})

@@ -23,7 +23,7 @@ const (
 var stepNames = map[Step]string{Interactive: "interactive", Batch: "batch", Extern: "extern"}
 
 // Numbered reports whether srun started the step. The others hold all of their job's GPUs on the node.
-func (s Step) Numbered() bool { return stepNames[s] == "" }
+func (s Step) Numbered() bool { return s < Interactive || s > Extern }
 
 func (s Step) String() string {
 	if s.Numbered() {

@@ -56,7 +56,7 @@ func Start(cfg config.Config, gpus Selection, ran snapshot.Step) (*Meter, error)
 		m.sampler.Cut(part.Sensor)
 		m.sampler.Handover(part.Sensor)
 	}
-	m.step.Hold(ledger.Claim{Step: held, Job: held, JobKnown: true}, wire.Now())
+	m.ledger.Hold(m.step, ledger.Claim{Step: held, Job: held, JobKnown: true}, wire.Now())
 	m.witness()
 	m.step.Launch(wire.Now())
 	return m, nil
