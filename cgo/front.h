@@ -19,6 +19,7 @@
 
 /* library.c: calls into Go. The wait is bounded, and a failure leaves the figures as they were. */
 void library_call(const struct stepwatt_request *request, struct stepwatt_answer *answer);
+void library_start(const struct stepwatt_request *first); /* the same, but only the next call waits for it */
 
 /* signals.c: keeps Go's threads from harming their host. */
 #define GO_THREAD_NAME "stepwatt"
@@ -54,6 +55,7 @@ void extern_outlast_others(void);
 /* prolog.c: carries what only the prolog is told to the job's slurmstepds. */
 void prolog_save(uint32_t job_id);
 bool prolog_load(uint32_t job_id, char *text, size_t size);
+bool prolog_ran(uint32_t job_id);
 void prolog_remove(uint32_t job_id);
 
 /* profile.c: the "Energy" dataset. */

@@ -43,6 +43,7 @@ static struct stepwatt_request backlog;
 static bool has_backlog;
 
 static pthread_mutex_t callers = PTHREAD_MUTEX_INITIALIZER;
+static int64_t deadline; /* of the latest call */
 static pid_t host;
 static bool own_descriptors;
 
@@ -176,13 +177,31 @@ static void start_helper(void)
 	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
-/* Returns what went wrong, or NULL. A call that overran is not waited for again. */
+static void post(const struct stepwatt_request *next)
+{
+	request = *next;
+	deadline = since_boot() + CALL_LIMIT_NS;
+	move_state(IDLE, CALLING);
+	if (!host)
+		start_helper();
+}
+
+/* A call that has overrun is not waited for again. */
+static void await_call(void)
+{
+	for (int64_t left; state == CALLING && (left = deadline - since_boot()) > 0;) {
+		const struct timespec limit = { left / 1000000000, left % 1000000000 };
+
+		syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, CALLING, &limit, NULL, 0);
+	}
+}
+
+/* Returns what went wrong, or NULL. */
 static const char *exchange(const struct stepwatt_request *next)
 {
-	const int64_t deadline = since_boot() + CALL_LIMIT_NS;
-	int64_t left;
 	bool idle;
 
+	await_call();
 	pthread_mutex_lock(&backlog_lock);
 	if (!(idle = state == IDLE) && next->op != STEPWATT_POWER) {
 		backlog = *next;
@@ -191,20 +210,21 @@ static const char *exchange(const struct stepwatt_request *next)
 	pthread_mutex_unlock(&backlog_lock);
 
 	if (idle) {
-		request = *next;
-		move_state(IDLE, CALLING);
-		if (!host)
-			start_helper();
-		while (state == CALLING && (left = deadline - since_boot()) > 0) {
-			const struct timespec limit = { left / 1000000000, left % 1000000000 };
-
-			syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, CALLING, &limit, NULL, 0);
-		}
+		post(next);
+		await_call();
 		if (state == IDLE)
 			return NULL;
 	}
 	gate_open();
 	return state == DEAD ? epitaph : LIBRARY " has not returned from a call";
+}
+
+void library_start(const struct stepwatt_request *first)
+{
+	pthread_mutex_lock(&callers);
+	if (!host)
+		post(first);
+	pthread_mutex_unlock(&callers);
 }
 
 void library_call(const struct stepwatt_request *next, struct stepwatt_answer *result)

@@ -59,6 +59,13 @@ bool prolog_load(uint32_t job_id, char *text, size_t size)
 	return read_text(path, text, size);
 }
 
+bool prolog_ran(uint32_t job_id)
+{
+	char none[1];
+
+	return prolog_load(job_id, none, sizeof(none));
+}
+
 void prolog_remove(uint32_t job_id)
 {
 	char path[PATH_MAX];

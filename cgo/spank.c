@@ -140,8 +140,10 @@ HOOK(init_post_opt)
 	if (!step)
 		return 0;
 	if (spank_get_item(spank, S_JOB_ID, &step->job_id) || spank_get_item(spank, S_JOB_STEPID, &step->step_id) ||
-	    spank_get_item(spank, S_JOB_UID, &step->uid))
+	    spank_get_item(spank, S_JOB_UID, &step->uid)) {
+		step_call(STEPWATT_CONNECT);
 		return 0;
+	}
 	step->has_spank = true;
 	step->has_prolog = prolog_load(step->job_id, step->prolog, sizeof(step->prolog));
 	describe_gpus(spank);

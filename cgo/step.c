@@ -47,7 +47,15 @@ struct stepwatt_step *step_start(void)
 	log_prepare();
 	extern_prepare(step->job_id, strstr(step->title, ".extern") != NULL);
 	stepd = getpid();
-	step_call(STEPWATT_CONNECT);
+	/*
+	 * Go must be loaded before any fork. If the SPANK hooks are in use, init_post_opt sees to that, and
+	 * meanwhile the load overlaps Slurm's wait for its cgroups.
+	 */
+	request.op = STEPWATT_CONNECT;
+	if (prolog_ran(step->job_id))
+		library_start(&request);
+	else
+		step_call(STEPWATT_CONNECT);
 	return step;
 }
 
@@ -70,6 +78,7 @@ static bool childless(void)
 struct stepwatt_answer step_call(enum stepwatt_op op)
 {
 	struct stepwatt_answer answer = { .milliwatts = STEPWATT_UNKNOWN };
+	int64_t began;
 
 	if (!step_started())
 		return answer;
@@ -79,10 +88,12 @@ struct stepwatt_answer step_call(enum stepwatt_op op)
 		request.childless = op == STEPWATT_READ && childless();
 		if (request.childless)
 			extern_outlast_others();
+		began = since_boot();
 		library_call(&request, &last);
 		ended = op == STEPWATT_END;
 
-		log_debug("%s: %.3f J, %" PRId64 " mW", op_names[op], (double)last.microjoules / 1e6, last.milliwatts);
+		log_debug("%s: %.3f J, %" PRId64 " mW, in %.2f ms", op_names[op], (double)last.microjoules / 1e6, last.milliwatts,
+			  (double)(since_boot() - began) / 1e6);
 		if (last.problem[0] && (op == STEPWATT_LAUNCH || op == STEPWATT_READ))
 			log_problem(request.step.job_id, last.problem);
 	}

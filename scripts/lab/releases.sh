@@ -16,3 +16,9 @@ suite_of() {
 }
 
 tree_of() { echo "$lab_cache/$1"; }
+
+# What is linked with the oldest libc runs in every tree, whatever the host has.
+use_oldest_libc() {
+	CC="gcc --sysroot=$(tree_of 22.05) -B$(tree_of 22.05)/usr/lib/$(gcc -print-multiarch)"
+	export CC
+}

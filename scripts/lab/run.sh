@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# usage: run.sh RELEASE v1|v2 SCRIPT [FILE...]
+# usage: run.sh RELEASE v1|v2|systemd SCRIPT [FILE...]
 # Runs a bash script as root on a private machine that has Slurm, and ends with its exit status.
-# The FILEs are there in /opt/lab/data. stage.sh must have run for the release.
+# The FILEs are there in /opt/lab/data. stage.sh must have run for the release, and for systemd, pack.sh.
 # LAB_SHARE can name a large directory under build/, which is then there as /opt/lab/share.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
@@ -74,7 +74,7 @@ booted() {
 in_virtual_machine() {
 	(
 		flock 9
-		[[ -f $tree.img ]] || { mkfs.ext4 -q -O ^has_journal -d "$tree" "$tree.img.new" 1500M >/dev/null && mv "$tree.img.new" "$tree.img"; }
+		[[ -f $tree.img ]] || { mkfs.ext4 -q -O ^has_journal -d "$tree" "$tree.img.new" 2G >/dev/null && mv "$tree.img.new" "$tree.img"; }
 	) 9>"$tree.lock"
 	mkfs.ext4 -q -O ^has_journal -d "$files" "$files.img" $(($(du -sm "$files" | cut -f1) * 3 / 2 + 100))M >/dev/null
 	mv "$files.img" "$files/image"
@@ -87,7 +87,7 @@ in_virtual_machine() {
 boot() {
 	start_machine qemu-system-x86_64 -accel "${LAB_ACCEL:-tcg}" -cpu max -smp 2 -m 1536 -nic none -display none -no-reboot \
 		-kernel "$(tree_of 22.05)/boot/vmlinuz" -device nvme,serial=lab \
-		-drive "file=$tree.img,format=raw,if=none,id=tree,readonly=on" -device nvme-ns,drive=tree \
+		-drive "file=$tree.img,format=raw,if=none,id=tree,snapshot=on" -device nvme-ns,drive=tree \
 		-drive "file=$files/image,format=raw,if=none,id=files,readonly=on" -device nvme-ns,drive=files \
 		-serial "file:$files/console" -serial stdio -serial "file:$files/status" \
 		-append "root=/dev/nvme0n1 rootwait ro console=ttyS0 quiet panic=-1 mitigations=off no_timer_check init=/bin/bash -- -c \"mount -n -t devtmpfs dev /dev; until mount -n -r /dev/nvme0n2 /opt/lab; do sleep 1; done; exec bash /opt/lab/inside/init.sh vm $cgroup\""

@@ -9,10 +9,8 @@ cd "$(dirname "$(realpath "$0")")/../.."
 # 22.05's tree has the oldest libc and the virtual machine's kernel, and 24.11's has AMD's headers.
 printf '%s\n' 22.05 24.11 "$@" | sort -u | xargs -P 3 -n 1 scripts/lab/tree.sh
 
-# What is linked with the oldest libc runs in every tree, whatever the host has.
-sysroot=$(tree_of 22.05)
+use_oldest_libc
 libdir=usr/lib/$(gcc -print-multiarch)
-export CC="gcc --sysroot=$sysroot -B$sysroot/$libdir"
 compile() { $CC -O2 -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror "$@"; }
 
 common=$PWD/build/lab/common
@@ -36,13 +34,21 @@ CGO_CFLAGS="-DFORWARDER_SUM=$(cksum <cgo/forwarder.h | cut -d' ' -f1)" \
 	go build -trimpath -buildmode=c-shared -o "$common/faulty/libstepwatt.so" ./testdata/faulty
 make -s BUILD="$common" "$common/stepwatt" "$common/libstepwatt.so"
 
+# front RELEASE DIR builds it against that release's headers.
+front() {
+	ln -sfn "$(tree_of "$1")/usr/include/slurm" "$stage/slurm/include/slurm"
+	make -s BUILD="$stage/$2" SLURM_PREFIX="$stage/slurm" "$stage/$2/acct_gather_energy_stepwatt.so"
+}
+
 for release; do
 	stage=$PWD/build/lab/$release
 	rm -rf "$stage"
 	cp -al "$common" "$stage"
 	mkdir -p "$stage"/{plugins,slurm/include}
-	ln -s "$(tree_of "$release")/usr/include/slurm" "$stage/slurm/include/"
-	make -s BUILD="$stage/plugins" SLURM_PREFIX="$stage/slurm" "$stage/plugins/acct_gather_energy_stepwatt.so"
+	other=22.05
+	[[ $release != "$other" ]] || other=24.11
+	front "$other" other-release
+	front "$release" plugins
 	compile -isystem "$stage/slurm/include" -o "$stage/bin/nodeenergy" testdata/nodeenergy/nodeenergy.c \
 		"$(tree_of "$release")/$libdir/libslurm.so" -Wl,--allow-shlib-undefined
 	compile -isystem "$stage/slurm/include" -rdynamic -o "$stage/bin/fakestepd" testdata/fakestepd/fakestepd.c

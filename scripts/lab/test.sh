@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: test.sh RELEASE:v1|v2[:GLOB]...
+# usage: test.sh RELEASE:v1|v2|systemd[:GLOB]...
 # Runs the scenarios in testdata/scenarios, each on a cluster of its own, several at a time.
 set -euo pipefail
 cd "$(dirname "$(realpath "$0")")/../.."
@@ -17,16 +17,22 @@ run_one() {
 		return 1
 	fi
 }
+
+# A scenario can say "only on:" some releases, or "only under:" systemd.
+allows() { ! grep -q "^# only $2:" "$1" || grep -q "^# only $2:.*$3" "$1"; }
+
 export -f run_one
 export logs
 
 mapfile -t releases < <(printf '%s\n' "${@%%:*}" | sort -u)
 scripts/lab/stage.sh "${releases[@]}"
+mapfile -t packed < <(printf '%s\n' "$@" | awk -F: '$2 == "systemd" { print $1 }' | sort -u)
+((${#packed[@]} == 0)) || scripts/lab/pack.sh "${packed[@]}"
 mkdir -p $logs
 
 # Scenarios mostly sleep, but an emulated machine keeps a core busy.
 status=0
-for cgroup in v1 v2; do
+for cgroup in v1 v2 systemd; do
 	side_by_side=$(nproc)
 	[[ $cgroup == v1 ]] && grep -q '^[0-9]*:devices:' /proc/self/cgroup && side_by_side=$((3 * side_by_side))
 	for target; do
@@ -34,8 +40,7 @@ for cgroup in v1 v2; do
 		[[ $wanted == "$cgroup" ]] || continue
 		# shellcheck disable=SC2231
 		for scenario in testdata/scenarios/${glob:-*}.sh; do
-			# A scenario can name the releases whose trees have what it needs.
-			if ! grep -q '^# only on:' "$scenario" || grep -q "^# only on:.*$release" "$scenario"; then echo "$release $cgroup $scenario"; fi
+			if allows "$scenario" on "$release" && allows "$scenario" under $cgroup; then echo "$release $cgroup $scenario"; fi
 		done
 	done | xargs -r -L 1 -P "${LAB_JOBS:-$side_by_side}" bash -c 'run_one "$@"' - || status=1
 done

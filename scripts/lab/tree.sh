@@ -18,7 +18,7 @@ flock 9
 [[ -f $tree/.recipe && $(<"$tree/.recipe") == "$recipe" ]] && exit 0
 
 packages=(slurmd slurmctld slurmdbd slurm-client libslurm-dev slurm-wlm-hdf5-plugin slurm-wlm-rsmi-plugin
-	munge mariadb-server hdf5-tools librocm-smi-dev procps iproute2 jq curl)
+	slurm-wlm-ipmi-plugins munge mariadb-server hdf5-tools librocm-smi-dev procps iproute2 jq curl)
 if [[ $suite == bookworm ]]; then packages+=(libc6-dev); else packages+=(libamd-smi-dev systemd dbus); fi
 [[ $suite == trixie ]] && packages+=(prometheus)
 

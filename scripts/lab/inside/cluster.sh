@@ -24,7 +24,7 @@ mount_node() {
 		mount -t cgroup -o $controller cgroup /sys/fs/cgroup/$controller
 	done
 }
-mount_node
+[[ $LAB_INIT == systemd ]] || mount_node
 
 cp -r /opt/lab/plugins /run/lab/plugins
 cp /opt/lab/conf/plugstack.conf /etc/slurm/

@@ -23,8 +23,9 @@ type Governor struct {
 	total charge
 	queue []*waiter // in order of arrival
 
-	excused map[string]map[string]bool // by job: GPUs whose leftovers it has already waited out
-	clogged map[string]int64           // GPUs that got a step refused, until no more than this much memory is in use
+	excused  map[string]map[string]bool // by job: GPUs whose leftovers it has already waited out
+	claiming map[string]bool            // the reservations that claim anything, by key
+	clogged  map[string]int64           // GPUs that got a step refused, until no more than this much memory is in use
 
 	generation uint64
 	changed    chan struct{}
@@ -52,7 +53,7 @@ func New(policy Policy, history History) *Governor {
 	return &Governor{
 		policy: policy, history: history, pressure: pressure{level: Green},
 		jobs: map[string]*job{}, total: newCharge(), changed: make(chan struct{}),
-		excused: map[string]map[string]bool{}, clogged: map[string]int64{},
+		excused: map[string]map[string]bool{}, claiming: map[string]bool{}, clogged: map[string]int64{},
 	}
 }
 
@@ -199,6 +200,9 @@ func (g *Governor) Admit(r Request, reservation *Reservation) {
 	if reservation != nil {
 		j.reservations[r.Key] = reservation
 	}
+	if reservation != nil && r.Claim != (claim.Claim{}) {
+		g.claiming[r.Key] = true
+	}
 	g.recharge(j)
 	g.bump()
 }
@@ -212,6 +216,7 @@ func (g *Governor) Release(jobID, key string) {
 	if j := g.jobs[jobID]; j != nil && j.reservations[key] != nil {
 		g.history.learn(j.reservations[key])
 		delete(j.reservations, key)
+		delete(g.claiming, key)
 		g.recharge(j)
 		g.bump()
 	}
@@ -233,18 +238,8 @@ func (g *Governor) Forget(jobID string) {
 // pressure, to see leftovers go, or to learn what a claim really takes.
 func (g *Governor) Attentive() bool {
 	p := &g.policy
-	if p.MemoryReserve > 0 || p.SwapIsPressure || p.CPUPressure+p.MemoryPressure+p.IOPressure > 0 || g.pressure.bad || g.pressure.batchCap > 0 ||
-		g.pressure.level != Green || len(g.clogged) > 0 {
-		return true
-	}
-	for _, j := range g.jobs {
-		for _, r := range j.reservations {
-			if r.Claim != (claim.Claim{}) {
-				return true
-			}
-		}
-	}
-	return false
+	return p.MemoryReserve > 0 || p.SwapIsPressure || p.CPUPressure+p.MemoryPressure+p.IOPressure > 0 ||
+		g.pressure.bad || g.pressure.batchCap > 0 || g.pressure.level != Green || len(g.clogged)+len(g.claiming) > 0
 }
 
 // Pressure is the node's level, what last raised it, and the slow start's cap on batches, or 0.

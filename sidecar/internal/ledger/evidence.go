@@ -43,11 +43,19 @@ func (s *Step) LeaveSettings(sensor string, settings gpu.Settings) {
 }
 
 // Watch adds a sensor's readings to its holders' tracks. Power is 0, and the others nil, if unknown.
-func (l *Ledger) Watch(sensor string, now time.Duration, power units.Power, memory []gpu.Memory, load *gpu.Load) {
+// It returns how many it reached: none if it is too soon for so many, unless there is a new load.
+func (l *Ledger) Watch(sensor string, now time.Duration, power units.Power, memory []gpu.Memory, load *gpu.Load) (holders int) {
+	const spacingPerHolder = time.Millisecond
+	account := l.account(sensor)
+	if now < account.watchAt && load == nil {
+		return 0
+	}
+	defer func() { account.watchAt = now + time.Duration(holders)*spacingPerHolder }()
 	for s := range l.split(sensor, units.Energy(power), now, nil) {
+		holders++
 		track, at := &s.tab.Track, now-s.holder.Began
 		track.AddPower(at, units.Power(s.amount))
-		var parts []int
+		parts := make([]int, 0, 8)
 		for _, held := range s.tab.Parts {
 			if held.Part < len(memory) && memory[held.Part].Total > 0 {
 				track.AddMemory(held.Part, memory[held.Part].Used)
@@ -60,4 +68,5 @@ func (l *Ledger) Watch(sensor string, now time.Duration, power units.Power, memo
 			track.AddLoad(at, *load, parts)
 		}
 	}
+	return holders
 }

@@ -36,6 +36,7 @@ type Account struct {
 	Departed []Departure `json:"departed,omitempty"`
 
 	activity map[*Job]int
+	watchAt  time.Duration
 }
 
 // Departure is what a job held of a shared sensor, and when.
@@ -154,6 +155,9 @@ type Claim struct {
 // Hold sets what the step and its job hold from now on. Those sensors must be booked up to now.
 func (l *Ledger) Hold(s *Step, claim Claim, now time.Duration) {
 	clear(l.tenants)
+	for _, part := range slices.Concat(claim.Step.Metered, claim.Job.Metered) {
+		l.account(part.Sensor)
+	}
 	s.hold(claim.Step, now)
 	job := s.job
 	job.Share = max(job.Share, claim.Share)
@@ -213,6 +217,18 @@ func (l *Ledger) Raise(s *Step, sensor string, step, job Figure) {
 func (j *Job) Owns(h *Holder, sensor string) bool {
 	tab := h.Tabs[sensor]
 	return j.Share == 0 && tab != nil && len(tab.Parts) > 0 && tab.Size() >= int64(tab.Parts[0].Of)
+}
+
+// Holders counts the jobs that hold any part of a sensor, up to a limit.
+func (l *Ledger) Holders(sensor string, limit int) (count int) {
+	for _, t := range l.tenantsOf(sensor) {
+		if t.tab != nil && len(t.tab.Parts) > 0 {
+			if count++; count == limit {
+				break
+			}
+		}
+	}
+	return count
 }
 
 // Shareable reports whether a sensor is held in part, so that other jobs may hold it too.

@@ -3,6 +3,7 @@ package node
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
@@ -23,6 +24,7 @@ import (
 const (
 	discoveryWait = 3 * time.Second // for slow libraries, at start and after a pause
 	sweepEvery    = 500 * time.Millisecond
+	crowd         = 64 // jobs and steps on a sensor, whose handling is worth interrupting
 	// stallTime with no sweep means that we were stopped, and may not have heard of a hang-up yet.
 	stallTime = 2 * time.Second
 )
@@ -76,7 +78,7 @@ type Node struct {
 	inventory     int                            // the sampler's version that the claims were made from
 	rates         map[string]units.Power         // from each sensor's last usage
 	sinceStart    units.Energy
-	connected     map[int]int // how many connections each process has open
+	connected     map[int]connection // by process id
 	tickedAt      time.Duration
 	dozing        bool // the next tick is more than an interval away
 	sweptAt       time.Duration
@@ -90,7 +92,7 @@ func New(options Options) *Node {
 	n := &Node{
 		Options: options, confs: confCache{slurmdStamp: options.SlurmdStamp}, started: options.Now(),
 		registrations: map[*ledger.Step]*registration{}, rates: map[string]units.Power{},
-		wake: make(chan struct{}, 1), connected: map[int]int{},
+		wake: make(chan struct{}, 1), connected: map[int]connection{},
 	}
 	n.restore()
 	n.warnOfImpossiblePolicy()
@@ -147,13 +149,17 @@ func (n *Node) Tick() time.Duration {
 	if n.sweep(sweepEvery); n.Now() >= n.deferUntil {
 		n.stopDeferring()
 	}
-	for _, harvest := range n.sampler.Settle() {
+	harvests := n.sampler.Settle()
+	for _, harvest := range harvests {
 		if harvest.Processes != nil {
 			n.ledger.SetActivity(harvest.ID, n.activity(harvest.Processes))
 		}
 		n.book(harvest.ID, harvest.Usages)
-		power, _ := n.power(harvest.Report)
-		n.ledger.Watch(harvest.ID, n.Now(), power, harvest.Memory, harvest.NewLoad)
+	}
+	for _, harvest := range harvests {
+		if power, _ := n.power(harvest.Report); n.ledger.Watch(harvest.ID, n.Now(), power, harvest.Memory, harvest.NewLoad) > crowd {
+			n.breathe()
+		}
 	}
 	if version := n.sampler.Version(); version != n.inventory {
 		n.inventory = version
@@ -217,12 +223,8 @@ func (n *Node) sensorIDs() []string {
 
 func (n *Node) demand() map[string]sampler.Demand {
 	demand := map[string]sampler.Demand{}
-	for _, job := range n.ledger.Jobs {
-		for sensor, tab := range job.Tabs {
-			if len(tab.Parts) > 0 {
-				demand[sensor] = min(demand[sensor]+1, sampler.Shared)
-			}
-		}
+	for sensor := range n.ledger.Accounts {
+		demand[sensor] = sampler.Demand(n.ledger.Holders(sensor, int(sampler.Shared)))
 	}
 	return demand
 }
@@ -276,23 +278,53 @@ func (n *Node) sweep(unlessWithin time.Duration) {
 	stalled := n.Now()-n.sweptAt > stallTime
 	n.sweptAt = n.Now()
 	for _, step := range n.ledger.Steps() {
-		if (stalled || n.connected[step.Stepd.PID] == 0) && n.Processes.Gone(step.Stepd) {
+		if c := n.connected[step.Stepd.PID]; (stalled || c.count == 0 || c.stepd != step.Stepd) && n.Processes.Gone(step.Stepd) {
 			n.finish(step, n.ledger.Abandon(step, n.Now()))
 		}
 	}
 }
 
+// connection stands for all that one process has open.
+type connection struct {
+	count int
+	stepd slurm.Stepd // zero if it had ended
+}
+
 // Connect notes a plugin's connection, which spares looking in /proc for its process until it hangs up.
 func (n *Node) Connect(pid int) (hangUp func()) {
-	count := func(change int) {
+	stepd, err := n.Processes.Stepd(pid)
+	if err != nil {
+		stepd = slurm.Stepd{}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.connected[pid] = connection{n.connected[pid].count + 1, stepd}
+	return func() {
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		if n.connected[pid] += change; n.connected[pid] == 0 {
+		if c := n.connected[pid]; c.count > 1 {
+			n.connected[pid] = connection{c.count - 1, c.stepd}
+		} else {
 			delete(n.connected, pid)
 		}
 	}
-	count(+1)
-	return func() { count(-1) }
+}
+
+func (n *Node) stepdOf(pid int) (slurm.Stepd, error) {
+	n.mu.Lock()
+	c := n.connected[pid]
+	n.mu.Unlock()
+	if c.stepd != (slurm.Stepd{}) {
+		return c.stepd, nil
+	}
+	return n.Processes.Stepd(pid)
+}
+
+// breathe lets a plugin's request in, in the middle of work that grows with the steps.
+func (n *Node) breathe() {
+	n.mu.Unlock()
+	runtime.Gosched()
+	n.mu.Lock()
 }
 
 // power is what a sensor draws now, if that is known.

@@ -69,7 +69,7 @@ func (n *Node) serveNode() wire.Reply {
 }
 
 func (n *Node) serveStep(pid int, request wire.Request, push func(wire.Reply)) (wire.Reply, error) {
-	stepd, err := n.Processes.Stepd(pid)
+	stepd, err := n.stepdOf(pid)
 	if err != nil {
 		return wire.Reply{}, errUnseen
 	}

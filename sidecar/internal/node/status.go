@@ -2,6 +2,7 @@ package node
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,14 +39,19 @@ func (n *Node) Status(viewer api.Viewer) api.Status {
 	}
 	status.Faults = append(status.Faults, n.governor.Clogged()...)
 
-	for _, job := range n.ledger.Jobs {
-		if !viewer.Sees(job.UID) {
+	for _, job := range slices.Clone(n.ledger.Jobs) {
+		if !viewer.Sees(job.UID) || len(job.Steps) == 0 {
 			status.OtherSteps += len(job.Steps)
 			continue
 		}
 		status.Jobs = append(status.Jobs, n.running(n.ledger.RunningJob(job, now).Brief(), &job.Holder, reports))
-		for _, step := range job.Steps {
-			status.Steps = append(status.Steps, n.running(n.ledger.Running(step, now).Brief(), step.Billed(), reports))
+		for _, step := range slices.Clone(job.Steps) {
+			if n.ledger.Find(step.Stepd) == step {
+				status.Steps = append(status.Steps, n.running(n.ledger.Running(step, now).Brief(), step.Billed(), reports))
+			}
+			if len(status.Steps)%16 == 0 {
+				n.breathe()
+			}
 		}
 	}
 	return status

@@ -1,0 +1,51 @@
+# The switch from IPMI, and back, as docs/install.md has it.
+four_gpus nvidia
+conf AcctGatherEnergyType=acct_gather_energy/ipmi PrologFlags= AccountingStorageTRES=
+printf '# the BMC\nEnergyIPMIFrequency=10\nEnergyIPMIPassword=hush\n' >/etc/slurm/acct_gather.conf
+: >/etc/slurm/plugstack.conf
+cp -r /etc/slurm before
+cluster_up
+start_sidecar
+failures() { { stepwatt doctor --json "$@" || true; } | jq -r 'map(select(.verdict == "FAIL") | .check) | join(" ")'; }
+
+say "what is running"
+not stepwatt doctor >said
+cat said
+equal "$(failures)" 'AcctGatherEnergyType PrologFlags plugstack.conf'
+grep "^warn *scope .*ipmi.*GPUs' alone" said
+not grep hush said
+
+say "a proposal that leaves the old plugin's keys behind, which Slurm would not start with"
+cp -r /etc/slurm proposed
+cp /opt/lab/conf/plugstack.conf proposed/
+sed -i /AcctGatherEnergyType/d proposed/slurm.conf
+grep -v '^JobAcctGatherType' /opt/lab/conf/slurm.conf >>proposed/slurm.conf
+equal "$(failures --slurm-conf proposed)" 'acct_gather.conf acct_gather.conf'
+not stepwatt doctor --slurm-conf proposed >said
+grep 'Fix: delete it from proposed/acct_gather.conf:2' said
+grep '^warn *scope .*ipmi' said
+not env SLURM_CONF=/tmp/proposed/slurm.conf timeout 20 slurmd -D -N n1 -L /tmp/fatal.log
+grep -i EnergyIPMIFrequency fatal.log
+sed -i /EnergyIPMI/d proposed/acct_gather.conf
+stepwatt doctor --slurm-conf proposed
+
+say "the switch"
+cp proposed/* /etc/slurm/
+not stepwatt doctor >said
+grep 'has it right already: restart slurmctld' said
+restart_slurm
+stepwatt doctor
+srun --gres=gpu:1 gpusim burn 300 1
+for row in 1 1.0; do billed $row; done
+not stepwatt check-removal /run/lab/plugins ''
+
+say "and back"
+cp before/* /etc/slurm/
+restart_slurm
+stepwatt check-removal /run/lab/plugins ''
+stop_sidecar
+rm /run/lab/plugins/*
+restart_slurm
+srun --gres=gpu:1 true
+billed 1
+all_nodes_idle
