@@ -2,7 +2,8 @@
 
 BUILD ?= build
 PREFIX ?= /usr/local
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unreleased)
+VERSIFUZZ_TIME ?= 10s
+ON ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unreleased)
 
 CFLAGS ?= -O2 -g
 WARNINGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror
@@ -20,7 +21,7 @@ PACKAGES := ./... ./testdata/faulty ./testdata/impostor ./testdata/kineto ./test
 TRACES ?= ../shared/traces
 ON ?= 24.11:v1
 
-.PHONY: build install package demo quick scenarios lint unit test test-all test-torch bench setup clean help FORCE
+.PHONY: build install package demo quick scenarios lint unit test test-all test-torch fuzz bench setup clean help FORCE
 .NOTPARALLEL:
 
 BUILT := $(addprefix $(BUILD)/,stepwatt libstepwatt.so acct_gather_energy_stepwatt.so share)
@@ -77,6 +78,9 @@ test: lint unit ## Lint, the Go tests under the race detector, scenarios on Slur
 
 test-all: test ## Also Slurm 26.05, on cgroup v1 and v2
 	scripts/lab/test.sh 26.05:v1 '26.05:v2:masks-*' '26.05:v2:jobs-*' 26.05:v2:guards-signals 26.05:v2:gate-health
+
+fuzz: ## Fuzz every parser, for FUZZ_TIME each
+	scripts/fuzz.sh $(FUZZ_TIME)
 
 test-torch: setup ## Trace a real PyTorch, which micromamba installs from conda-forge into build/torch
 	test -x build/torch/bin/python || micromamba create -y -q -p $(CURDIR)/build/torch -c conda-forge pytorch-cpu python=3.13

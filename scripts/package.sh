@@ -40,7 +40,7 @@ fill() {
 }
 
 sed 's|/usr/local/bin|/usr/bin|' conf/stepwatt.service >"$WORK/stepwatt.service"
-GOBIN=$WORK go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.49.1
+GOBIN=$WORK go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 rm -rf "$BUILD/packages"
 mkdir "$BUILD/packages"
 chosen=${PLUGIN_DIR:-}

@@ -36,3 +36,16 @@ func TestAMistakeNamesItsKey(t *testing.T) {
 		}
 	}
 }
+
+func FuzzParseOption(f *testing.F) {
+	f.Add("gpu-mem=10G, batch=4-64,label=a.b,summary=no,TRACE")
+	f.Fuzz(func(t *testing.T, text string) {
+		o, err := ParseOption(text)
+		if err != nil && strings.ContainsFunc(err.Error(), func(r rune) bool { return r < ' ' || r > '~' }) {
+			t.Errorf("%q gave %q", text, err)
+		}
+		if min(o.Memory, o.ItemMemory, o.GPUMemory, o.ItemGPUMemory, o.MinBatch, o.MaxBatch-o.MinBatch, o.Threads, o.IO, o.Watts) < 0 || len(o.Class+o.Label) > 128 {
+			t.Errorf("%q gave %+v", text, o)
+		}
+	})
+}

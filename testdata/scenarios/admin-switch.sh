@@ -24,7 +24,9 @@ equal "$(failures --slurm-conf proposed)" 'acct_gather.conf acct_gather.conf'
 not stepwatt doctor --slurm-conf proposed >said
 grep 'Fix: delete it from proposed/acct_gather.conf:2' said
 grep '^warn *scope .*ipmi' said
-not env SLURM_CONF=/tmp/proposed/slurm.conf timeout 20 slurmd -D -N n1 -L /tmp/fatal.log
+cp -r proposed doomed
+sed -i 's|/run/%n.pid|/run/doomed.pid|; s|Port=17001|Port=17009|; s|/var/spool/%n|/var/spool/doomed|' doomed/slurm.conf
+not env SLURM_CONF=/tmp/doomed/slurm.conf timeout 20 slurmd -D -N n1 -L /tmp/fatal.log
 grep -i EnergyIPMIFrequency fatal.log
 sed -i /EnergyIPMI/d proposed/acct_gather.conf
 stepwatt doctor --slurm-conf proposed

@@ -74,8 +74,8 @@ not trace 5 --iterations 1 2>said
 grep 'a profiler of its own may have cancelled ours' said
 scancel 5
 
-say "helpers are traced only by name, and a job that a traced one submits not at all"
-sbatch --stepwatt=trace --wrap 'kineto & kineto "from multiprocessing.spawn import spawn_main" & sbatch --output=child --wrap env; wait'
+say "helpers are traced only by name, and a job that a traced one submits can opt out"
+sbatch --stepwatt=trace --wrap 'kineto & kineto "from multiprocessing.spawn import spawn_main" & sbatch --stepwatt= --output=child --wrap env; wait'
 polling 6 2
 helper=$(processes '.[] | select(.helper) | .pid')
 trace 6 --iterations 1 2>&1 | tee said | grep "skipped $helper"

@@ -66,7 +66,7 @@ cd /tmp
 status=0
 # shellcheck disable=SC2016
 env -i PATH="$PATH" HOME=/tmp LANG=C.UTF-8 LAB_MACHINE="$1" LAB_CGROUP="$LAB_CGROUP" LAB_INIT="$2" bash -Eeuo pipefail -c '
-	for library in /opt/lab/inside/{cluster,sidecar,checks,traces,systemd}.sh; do . "$library"; done
+	for library in /opt/lab/inside/{cluster,sidecar,checks,traces,workloads,systemd}.sh; do . "$library"; done
 	. /opt/lab/script.sh' 3>&- </dev/null || status=$?
 
 if [[ $LAB_MACHINE == vm ]]; then

@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"context"
 	"errors"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -74,25 +72,6 @@ warning: /dev/c: gone\nwarning: fake
 `
 	if diff := cmp.Diff(strings.Fields(want), strings.Fields(got)); diff != "" || strings.Count(got, "\n") != strings.Count(want, "\n") {
 		t.Error(diff, got)
-	}
-}
-
-func TestOneUserCannotHoldEveryConnection(t *testing.T) {
-	socket := serve(t, api.Status{})
-	ctx, hangUp := context.WithCancel(t.Context())
-	for range 100 {
-		conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
-		if err != nil {
-			t.Fatal(err)
-		}
-		context.AfterFunc(ctx, func() { _ = conn.Close() })
-	}
-	if code, _ := run("status", "--socket", socket); code == 0 {
-		t.Error("a 101st connection was served")
-	}
-	hangUp()
-	for code := 1; code != 0; code, _ = run("status", "--socket", socket) {
-		time.Sleep(time.Millisecond)
 	}
 }
 

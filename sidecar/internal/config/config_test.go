@@ -83,3 +83,12 @@ func TestAMistakeNamesFileLineAndKey(t *testing.T) {
 		t.Error("a named file may not be missing")
 	}
 }
+
+func FuzzParse(f *testing.F) {
+	f.Add("[sampling]\ninterval = '1 s'\n[report]\ncutover = 2026-01-31\n[governor.partitions]\na = 'off'\n[records]\nvariables = ['A*']")
+	f.Fuzz(func(t *testing.T, text string) {
+		if c, err := parse(text); err == nil && (c.SampleInterval < 50*time.Millisecond || c.Workers < 1 || c.Sampler().CounterRefill <= 0 || c.Governor.MaxWait <= 0) {
+			t.Errorf("%q gave %+v", text, c)
+		}
+	})
+}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -29,6 +30,9 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/store"
 	"github.com/stepwatt/stepwatt/sidecar/wire"
 )
+
+// mostCores keeps the garbage collector and the scheduler off the rest of a large node.
+const mostCores = 4
 
 // ErrConfig means that the configuration is bad.
 var ErrConfig = errors.New("cannot start")
@@ -52,6 +56,8 @@ func Run(configPath string) error {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE) // a log reader that goes away must not take the accounts with it
+
+	runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), mostCores))
 
 	cfg, err := config.Load(configPath)
 	if err != nil {

@@ -141,7 +141,7 @@ func (n *Node) Tick() time.Duration {
 	n.dozing = true // news that comes during the tick must not wait for the next beat
 	n.mu.Unlock()
 	n.sampler.Discover(false, 0)
-	due := n.sampler.Poll(demand, watch)
+	due, closely := n.sampler.Poll(demand, watch)
 	n.watch(false)
 
 	n.mu.Lock()
@@ -167,7 +167,7 @@ func (n *Node) Tick() time.Duration {
 			n.apply(step, r, n.claim(r))
 		}
 	}
-	n.saveIfDue()
+	n.saveIfDue(!closely)
 	if n.saving.changed || len(n.waiters) > 0 || n.deferred != nil {
 		due = min(due, began+n.Sampler.Interval)
 	} else if watch.Memory {

@@ -12,6 +12,8 @@ import (
 const (
 	// saveEvery is how much of a running step a crash can lose on a GPU with no counter.
 	saveEvery = 10 * time.Second
+	// saveAtRest is for when every GPU in use has a steady counter, so that only a crash of the node loses anything.
+	saveAtRest = 30 * time.Second
 	// saveSpacing gathers a burst of short steps into one write.
 	saveSpacing = 250 * time.Millisecond
 	// spacingPerStep is some twenty times what a running step takes to encode, with the lock held.
@@ -70,12 +72,12 @@ func (n *Node) stopDeferring() {
 func (n *Node) setBootTime() { n.ledger.Booted = time.Now().Add(-n.Now()).UTC() }
 
 // saveIfDue never writes for an idle node.
-func (n *Node) saveIfDue() {
+func (n *Node) saveIfDue(atRest bool) {
 	if len(n.deferred) > 0 {
 		return // the meters are ahead of the ledger
 	}
 	elapsed := n.Now() - n.saving.at - time.Duration(len(n.registrations))*spacingPerStep
-	if (n.saving.changed && elapsed >= saveSpacing) || (len(n.ledger.Jobs) > 0 && elapsed >= saveEvery) {
+	if (n.saving.changed && elapsed >= saveSpacing) || (len(n.ledger.Jobs) > 0 && elapsed >= saveEvery && (!atRest || elapsed >= saveAtRest)) {
 		n.save()
 	}
 }

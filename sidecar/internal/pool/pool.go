@@ -14,10 +14,14 @@ import (
 // stall is how long a round's reads may wait behind busy workers before a spare one is started.
 const stall = 20 * time.Millisecond
 
+// brief is a read that is over before another worker would have woken.
+const brief = 200 * time.Microsecond
+
 // Lane serialises the reads of one device. The zero value is ready. Its pool's lock guards it.
 type Lane struct {
 	busy    bool
 	overdue bool   // the call in progress has outlived its round
+	brief   bool   // its last read was
 	waiting []*job // reads that found the lane busy
 }
 
@@ -29,6 +33,7 @@ type Task struct {
 
 type round struct {
 	pending  int
+	brief    bool // as all its lanes are: one worker has it to itself, until it stalls
 	finished chan struct{}
 }
 
@@ -83,7 +88,7 @@ func (p *Pool) Hung(lane *Lane) bool {
 // Round runs the tasks, and returns when all are done or the deadline has passed. A task that has not
 // started by then never does, and one on a hung lane is left out at once. Rounds may overlap.
 func (p *Pool) Round(deadline time.Duration, tasks []Task) {
-	r := &round{finished: make(chan struct{})}
+	r := &round{brief: true, finished: make(chan struct{})}
 	jobs := p.deal(r, tasks)
 	if len(jobs) == 0 {
 		return
@@ -115,6 +120,7 @@ func (p *Pool) deal(r *round, tasks []Task) []*job {
 	for _, task := range tasks {
 		if !task.Lane.overdue {
 			jobs = append(jobs, &job{Task: task, round: r})
+			r.brief = r.brief && task.Lane.brief
 		}
 	}
 	r.pending = len(jobs)
@@ -122,7 +128,9 @@ func (p *Pool) deal(r *round, tasks []Task) []*job {
 		w.queue = append(w.queue, jobs[i*len(jobs)/len(p.workers):(i+1)*len(jobs)/len(p.workers)]...)
 	}
 	for range jobs {
-		p.wake.Signal()
+		if p.wake.Signal(); r.brief {
+			break
+		}
 	}
 	return jobs
 }
@@ -133,6 +141,7 @@ func (p *Pool) addSpares() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.idle > 0 || p.closed {
+		p.wake.Broadcast()
 		return
 	}
 	free := map[*Lane]bool{}
@@ -212,15 +221,17 @@ func (p *Pool) run(w *worker, j *job) {
 	}
 	lane.busy, j.started = true, true
 	p.idle--
-	if len(w.queue) > 0 {
+	if len(w.queue) > 0 && !j.round.brief {
 		p.wake.Signal() // this call may hang, so someone must come for the rest of the range
 	}
 	p.mu.Unlock()
+	began := time.Now()
 	j.Run()
+	took := time.Since(began)
 	p.mu.Lock()
 	p.idle++
 	w.queue = append(w.queue, lane.waiting...)
-	*lane, j.done = Lane{}, true
+	*lane, j.done = Lane{brief: took < brief}, true
 	if j.round.pending--; j.round.pending == 0 {
 		close(j.round.finished)
 	}

@@ -40,8 +40,9 @@ type reads struct {
 // Watch is what the governor wants kept current.
 type Watch struct{ Memory, Tenants bool }
 
-// Poll makes the reads that are due, on every sensor. It returns when the next will be.
-func (s *Sampler) Poll(demand map[string]Demand, watch Watch) (due time.Duration) {
+// Poll makes the reads that are due, on every sensor. It returns when the next will be, and whether
+// any sensor is being read closely.
+func (s *Sampler) Poll(demand map[string]Demand, watch Watch) (due time.Duration, anyClosely bool) {
 	var beat bool
 	s.locked(func() {
 		if beat = s.now() >= s.beatAt; beat {
@@ -55,7 +56,7 @@ func (s *Sampler) Poll(demand map[string]Demand, watch Watch) (due time.Duration
 		d := demand[x.info.ID]
 		closely := s.closely(x, d, now)
 		if closely {
-			due = min(due, now+s.settings.Interval)
+			due, anyClosely = min(due, now+s.settings.Interval), true
 		} else if watch.Memory {
 			due = min(due, now+memoryEvery)
 		}
@@ -70,7 +71,7 @@ func (s *Sampler) Poll(demand map[string]Demand, watch Watch) (due time.Duration
 		r.memory = r.load || r.tenants || (watch.Memory && now-x.memoryAt >= memoryEvery)
 		return r
 	})
-	return due
+	return due, anyClosely
 }
 
 // closely reports whether a sensor's power is to be read at every interval, and not only on the beat.

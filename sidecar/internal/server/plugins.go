@@ -18,12 +18,13 @@ import (
 const (
 	writeLimit  = 5 * time.Second
 	acceptPause = 100 * time.Millisecond // after running out of descriptors or memory
-	// maxPlugins is several times the steps that a node can run. Only root can connect.
-	maxPlugins = 16384
 )
 
-// firstWordLimit is how long a new connection may stay silent. After that a step may be quiet for weeks.
-var firstWordLimit = 30 * time.Second
+// limits are those of the plugin socket, to which only root can connect.
+type limits struct {
+	connections int64
+	firstWord   time.Duration // how long a new connection may stay silent; after that a step may be quiet for weeks
+}
 
 // Plugins is what the plugin socket serves.
 type Plugins interface {
@@ -34,10 +35,10 @@ type Plugins interface {
 
 // ServePlugins answers plugins until the context ends. Requests in progress are answered first.
 func ServePlugins(ctx context.Context, listener *net.UnixListener, node Plugins, log *zap.Logger) {
-	servePlugins(ctx, listener, node, maxPlugins, log)
+	servePlugins(ctx, listener, node, limits{connections: 16384, firstWord: 30 * time.Second}, log)
 }
 
-func servePlugins(ctx context.Context, listener *net.UnixListener, node Plugins, most int64, log *zap.Logger) {
+func servePlugins(ctx context.Context, listener *net.UnixListener, node Plugins, most limits, log *zap.Logger) {
 	var sessions sync.WaitGroup
 	var open atomic.Int64
 	defer sessions.Wait()
@@ -49,20 +50,20 @@ func servePlugins(ctx context.Context, listener *net.UnixListener, node Plugins,
 		case err != nil:
 			log.Error("accepting a plugin", zap.Error(err))
 			time.Sleep(acceptPause)
-		case open.Load() >= most:
-			_ = wire.Write(conn, wire.Reply{Version: wire.Version, Error: fmt.Sprintf("the sidecar has %d connections already", most)})
+		case open.Load() >= most.connections:
+			_ = wire.Write(conn, wire.Reply{Version: wire.Version, Error: fmt.Sprintf("the sidecar has %d connections already", most.connections)})
 			_ = conn.Close()
 		default:
 			open.Add(1)
 			sessions.Go(func() {
 				defer open.Add(-1)
-				servePlugin(ctx, conn, node, log)
+				servePlugin(ctx, conn, node, most.firstWord, log)
 			})
 		}
 	}
 }
 
-func servePlugin(ctx context.Context, conn *net.UnixConn, node Plugins, log *zap.Logger) {
+func servePlugin(ctx context.Context, conn *net.UnixConn, node Plugins, firstWordLimit time.Duration, log *zap.Logger) {
 	defer func() { _ = conn.Close() }()
 	silence := time.AfterFunc(firstWordLimit, func() { _ = conn.SetReadDeadline(time.Now()) })
 	defer silence.Stop()

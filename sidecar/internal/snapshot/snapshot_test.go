@@ -61,3 +61,12 @@ func TestTheLastStepsLoadIsNotThisOnes(t *testing.T) {
 		t.Errorf("got %+v", track)
 	}
 }
+
+func FuzzRedact(f *testing.F) {
+	f.Add("a b&'c")
+	f.Fuzz(func(t *testing.T, value string) {
+		if got := redact([]string{value, "x", "--api-key=" + value}); len(got) != 3 || got[2] != "--api-key="+hidden {
+			t.Errorf("got %q", got)
+		}
+	})
+}

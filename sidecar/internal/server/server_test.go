@@ -1,0 +1,106 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/wire"
+)
+
+type quietNode struct{ Node }
+
+func (quietNode) Status(api.Viewer) api.Status { return api.Status{} }
+func (quietNode) Connect(int) func()           { return func() {} }
+func (quietNode) Serve(int, wire.Request, func(wire.Reply)) wire.Reply {
+	return wire.Reply{Microjoules: 7}
+}
+
+func listen(t *testing.T) (listener *net.UnixListener, dial func() net.Conn) {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "s")
+	listener, err := Listen(path, 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return listener, func() net.Conn {
+		conn, err := net.Dial("unix", path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = conn.Close() })
+		_ = conn.SetDeadline(time.Now().Add(20 * time.Second))
+		return conn
+	}
+}
+
+func TestThePluginSocketSaysWhyItHangsUp(t *testing.T) {
+	listener, dial := listen(t)
+	go servePlugins(t.Context(), listener, quietNode{}, limits{connections: 3, firstWord: time.Second}, zap.NewNop())
+	step, silent, long, fourth := dial(), dial(), dial(), dial()
+	expect := func(conn net.Conn, want string) {
+		t.Helper()
+		var reply wire.Reply
+		if err := wire.NewReader(conn).Read(&reply); err != nil || !strings.Contains(fmt.Sprint(reply.Microjoules, " ", reply.Error), want) {
+			t.Errorf("got %+v and %v, want %q", reply, err, want)
+		}
+	}
+	_ = wire.Write(step, wire.Request{})
+	expect(step, "7")
+	expect(fourth, "3 connections already")
+	_, _ = long.Write(make([]byte, wire.MaxMessageBytes+1))
+	expect(long, "longer than 262144 bytes")
+	expect(silent, "heard nothing for 1s")
+	_ = wire.Write(step, wire.Request{}) // a step that has spoken may be quiet for as long as it likes
+	expect(step, "7")
+}
+
+func TestTheStatusSocketSaysWhichLimitWasPassed(t *testing.T) {
+	listener, dial := listen(t)
+	go func() {
+		_ = ServeStatus(t.Context(), listener, quietNode{}, nil, func() int { return -1 }, zap.NewNop())
+	}()
+	ask := func(request, want string) {
+		t.Helper()
+		conn := dial()
+		_, _ = io.WriteString(conn, request)
+		if answer, _ := io.ReadAll(conn); !strings.Contains(string(answer), want) {
+			t.Errorf("got %.300q, want %q", answer, want)
+		}
+		_ = conn.Close()
+	}
+	ask("GET /v1/status HTTP/1.0\r\n\r\n", "200 OK")
+	ask("GET /"+strings.Repeat("x", 20<<10)+" HTTP/1.0\r\n\r\n", "431")
+	ask("POST /v1/traces HTTP/1.0\r\nContent-Length: 20000\r\n\r\n"+strings.Repeat(" ", 20000), "up to 16 KiB")
+	for range maxConnsPerUser {
+		dial()
+	}
+	ask("GET /v1/status HTTP/1.0\r\n\r\n", "32 connections")
+}
+
+func TestOneUsersFloodIsRefusedAndCostsAnotherNothing(t *testing.T) {
+	served := 0
+	handler := rationed(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { served++ }))
+	ask := func(c caller) int {
+		answer := httptest.NewRecorder()
+		handler(answer, httptest.NewRequestWithContext(context.WithValue(t.Context(), callerKey{}, c), "GET", "/", nil))
+		return answer.Code
+	}
+	flooder := caller{Viewer: api.Viewer{UID: 1}, user: newUser()}
+	for served < 100*tokensAtOnce && ask(flooder) == http.StatusOK {
+		continue
+	}
+	if served >= 100*tokensAtOnce || ask(caller{Viewer: api.Viewer{UID: 2}, user: newUser()}) != http.StatusOK {
+		t.Errorf("%d were served", served)
+	}
+}
