@@ -21,7 +21,7 @@ PACKAGES := ./... ./testdata/faulty ./testdata/impostor ./testdata/kineto ./test
 TRACES ?= ../shared/traces
 ON ?= 24.11:v1
 
-.PHONY: build install package demo quick scenarios lint unit test test-all test-torch fuzz bench setup clean help FORCE
+.PHONY: build install package demo quick scenarios lint unit test test-all test-torch fuzz bench bench-accuracy bench-costs setup clean help FORCE
 .NOTPARALLEL:
 
 BUILT := $(addprefix $(BUILD)/,stepwatt libstepwatt.so acct_gather_energy_stepwatt.so share)
@@ -73,11 +73,14 @@ lint: setup build ## golangci-lint, go vet, shellcheck and the C compiler's warn
 unit: setup
 	go test -race ./...
 
-test: lint unit ## Lint, the Go tests under the race detector, scenarios on Slurm 22.05 and 24.11, and the masks on cgroup v2
-	scripts/lab/test.sh 22.05:v1 24.11:v1 '24.11:v2:masks-*'
+test: lint unit ## Lint, the Go tests under the race detector, scenarios on Slurm 22.05 and 24.11, the masks on cgroup v2, and the packages
+	scripts/lab/test.sh 22.05:v1 24.11:v1 '24.11:v2:masks-*' 24.11:systemd:admin-packages
 
-test-all: test ## Also Slurm 26.05, on cgroup v1 and v2
-	scripts/lab/test.sh 26.05:v1 '26.05:v2:masks-*' '26.05:v2:jobs-*' 26.05:v2:guards-signals 26.05:v2:gate-health
+UNDER_SYSTEMD := masks-forged jobs-kinds gate-verdicts trace-identity state-restarts
+
+test-all: test ## Also Slurm 26.05, and more on cgroup v2 under systemd
+	scripts/lab/test.sh 26.05:v1 '26.05:v2:masks-[!f]*' 26.05:v2:guards-signals $(UNDER_SYSTEMD:%=24.11:systemd:%) \
+		$(UNDER_SYSTEMD:%=26.05:systemd:%) 26.05:systemd:admin-packages 26.05:systemd:jobs-private-tmp 26.05:systemd:jobs-stepmgr
 
 fuzz: ## Fuzz every parser, for FUZZ_TIME each
 	scripts/fuzz.sh $(FUZZ_TIME)
@@ -87,9 +90,14 @@ test-torch: setup ## Trace a real PyTorch, which micromamba installs from conda-
 	scripts/lab/stage.sh 24.11
 	LAB_SHARE=build/torch scripts/lab/run.sh 24.11 v1 testdata/torch/scenario.sh testdata/torch/train.py
 
-bench: setup ## Accuracy through sacct on replayed traces, beside Slurm's own plugin
-	go test -run '^$$' -bench . ./sidecar/internal/node ./sidecar/internal/governor
-	scripts/bench/run.sh $(TRACES)
+bench: bench-accuracy bench-costs ## Both of these
+
+bench-accuracy: setup ## sacct on replayed traces, beside Slurm's own plugin
+	scripts/bench/accuracy.sh $(TRACES)
+
+bench-costs: setup ## Launch delay, CPU, memory and latency, against their targets
+	go test -p 1 -run '^$$' -bench . ./sidecar/internal/node ./sidecar/internal/governor ./sidecar/internal/timeline
+	scripts/bench/costs.sh
 
 setup:
 	@scripts/setup.sh
@@ -98,4 +106,4 @@ clean: ## Remove what was built. The lab's Debian trees stay in /var/cache/stepw
 	rm -rf $(BUILD)
 
 help:
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16

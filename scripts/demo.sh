@@ -27,6 +27,9 @@ for row in 1 1.batch 2 2.0 2.1 3; do
 done
 printf '\n%s\n' "The true joules are the simulator's, while the load ran. A job also pays for its GPUs' idling, at 4 W."
 
+eventually record 2 .end
+show 'stepwatt show 2'
+
 printf '\n%s\n' "The governor looks before a step starts. A dead job's process will keep GPU 0 for four more seconds:"
 MEGABYTES=30000 gpusim burn 200 4 nvidia0 &
 show 'srun --quiet --gres=gpu:1 --stepwatt=gpu-mem=10G,item-gpu-mem=2G,batch=4-64 printenv STEPWATT_BATCH'

@@ -30,18 +30,24 @@ mapfile -t packed < <(printf '%s\n' "$@" | awk -F: '$2 == "systemd" { print $1 }
 ((${#packed[@]} == 0)) || scripts/lab/pack.sh "${packed[@]}"
 mkdir -p $logs
 
-# Scenarios mostly sleep, but an emulated machine keeps a core busy.
-status=0
-for cgroup in v1 v2 systemd; do
-	side_by_side=$(nproc)
-	[[ $cgroup == v1 ]] && grep -q '^[0-9]*:devices:' /proc/self/cgroup && side_by_side=$((3 * side_by_side))
-	for target; do
-		IFS=: read -r release wanted glob <<<"$target"
-		[[ $wanted == "$cgroup" ]] || continue
+# list KIND... prints the targets' scenarios for those kinds of machine.
+list() {
+	local target release kind glob scenario
+	for target in "${targets[@]}"; do
+		IFS=: read -r release kind glob <<<"$target"
+		[[ " $* " == *" $kind "* ]] || continue
 		# shellcheck disable=SC2231
 		for scenario in testdata/scenarios/${glob:-*}.sh; do
-			if allows "$scenario" on "$release" && allows "$scenario" under $cgroup; then echo "$release $cgroup $scenario"; fi
+			if allows "$scenario" on "$release" && allows "$scenario" under "$kind"; then echo "$release $kind $scenario"; fi
 		done
-	done | xargs -r -L 1 -P "${LAB_JOBS:-$side_by_side}" bash -c 'run_one "$@"' - || status=1
-done
+	done
+}
+
+run_all() { xargs -r -L 1 -P "${LAB_JOBS:-$1}" bash -c 'run_one "$@"' -; }
+
+# Scenarios mostly sleep, but an emulated machine keeps a core busy.
+targets=("$@") status=0 in_namespaces=$(nproc)
+grep -q '^[0-9]*:devices:' /proc/self/cgroup && in_namespaces=$((3 * in_namespaces))
+list v1 | run_all "$in_namespaces" || status=1
+list v2 systemd | run_all "$(nproc)" || status=1
 exit $status

@@ -36,7 +36,7 @@ for signal in KILL STOP; do
 	eventually not test -e "/proc/${sidecar[n1]}"
 	eventually step_runs 2.0
 done
-journalctl --unit stepwatt | grep -i 'watchdog timeout'
+equal "$(systemctl show --property NRestarts --value stepwatt)" 2
 touch enough
 wait $!
 for row in 2 2.0; do billed $row; done

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: run.sh TRACES
+# usage: accuracy.sh TRACES
 # Measures sacct's error on three clusters at once, and fails if stepwatt misses its targets.
 set -euo pipefail
 cd "$(dirname "$(realpath "$0")")/../.."
@@ -23,7 +23,5 @@ for cluster in "${clusters[@]}"; do wait "$cluster" || status=1; done
 
 printf '\n%-9s %-7s %-5s %6s %13s %12s\n' PLUGIN VENDOR ROWS COUNT 'MEDIAN ERROR' 'WORST ERROR'
 sed -n 's/^RESULT //p' $work/*.log
-scripts/lab/run.sh 24.11 v1 scripts/bench/wake.sh &>$work/wake.log || status=1
-sed -n 's/^COST //p' $work/*.log
 ((status == 0)) || echo "A target was missed, or a cluster failed: see $work/*.log" >&2
 exit $status
