@@ -65,10 +65,11 @@ quick: ## The Go tests alone, with no root and no Slurm
 scenarios: setup ## Some of the cluster scenarios: ON='22.05:v1:jobs-* 26.05:v2:masks-forged'
 	set -f; scripts/lab/test.sh $(ON)
 
-lint: setup build ## golangci-lint, go vet, shellcheck and the C compiler's warnings
+lint: setup build ## golangci-lint, go vet, shellcheck, pyflakes and the C compiler's warnings
 	go vet $(PACKAGES)
 	$(GOLANGCI_LINT) run $(PACKAGES)
 	shellcheck .ci/run $$(find conf scripts testdata -name '*.sh')
+	pyflakes3 testdata/torch
 
 unit: setup
 	go test -race ./...

@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+# shellcheck disable=SC2034 # fill reads the variables by name
 # usage: package.sh BUILD VERSION
 # Packs what `make build` made into BUILD/packages, as deb and rpm. SLURM_PREFIX and PLUGIN_DIR are as for make.
 set -euo pipefail

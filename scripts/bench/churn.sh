@@ -25,16 +25,16 @@ stays_flat() {
 
 sruns() { sbatch --gres=gpu:1 --wait --wrap "for i in \$(seq $1); do srun true || exit; done"; }
 sruns 100
-before=$(footprint 103)
+warm=$(footprint 103)
 sruns 1000
-stays_flat '1,000 steps through srun' "$before" "$(footprint 1106)"
+stays_flat '1,000 steps through srun' "$warm" "$(footprint 1106)"
 equal "$(stepwatt show 2 --json | jq 'map(select(.interrupted | not)) | length')" 1003
 eventually gives 1003 eval 'sacct -nP -j 2 -o State | grep -c COMPLETED'
 
 stepload churn 1000 5000
-before=$(footprint 11106)
+warm=$(footprint 11106)
 stepload churn 6000 20000
-stays_flat '20,000 steps through the socket' "$before" "$(footprint 51106)"
+stays_flat '20,000 steps through the socket' "$warm" "$(footprint 51106)"
 
 stepload churn 26000 75000
 footprint 201106

@@ -45,7 +45,7 @@ for signal in TERM USR1 HUP; do
 	eventually test -s parent
 	kill "-$signal" "$(<parent)"
 	wait $! && status=0 || status=$?
-	equal $status 9
+	equal "$status" 9
 done
 
 say "Ctrl-C arrives once"

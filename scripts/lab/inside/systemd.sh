@@ -1,11 +1,10 @@
-# shellcheck shell=bash disable=SC2034
+# shellcheck shell=bash disable=SC2034,SC2154
 # Under systemd, stepwatt comes from its packages, and it and slurmd are services. This replaces the lab's own ways.
 [[ $LAB_INIT == systemd ]] || return 0
 
 conf PluginDir=
 sed -i /IgnoreSystemd/d /etc/slurm/cgroup.conf
 echo "SLURMD_OPTIONS='-N n1'" >/etc/default/slurmd
-# shellcheck disable=SC2154
 echo "LD_LIBRARY_PATH=$doubles" | tee /etc/default/stepwatt >>/etc/default/slurmd
 
 # Most scenarios kill the sidecar to see what happens while it is down.

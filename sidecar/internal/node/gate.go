@@ -142,15 +142,16 @@ func (n *Node) submit(step *ledger.Step, r *registration, mode string, push func
 	outcome := governor.Outcome{}
 	if err != nil {
 		outcome.Decision = governor.Decision{Verdict: governor.Reject, Reason: "--stepwatt: " + err.Error()}
-	} else {
-		outcome = n.governor.Submit(passage.Request, n.Now())
+	} else if mode == Observe {
+		outcome.Decision = n.governor.Try(passage.Request)
 	}
-	n.note(step, outcome)
-
-	if verdict := outcome.Decision.Verdict; mode == Observe && (verdict == governor.Wait || verdict == governor.Reject) {
-		n.governor.Release(passage.Request.Job, passage.Request.Key)
+	// An observed step that would have been held up runs all the same, with no reservation.
+	if verdict := outcome.Decision.Verdict; verdict != governor.Wait && verdict != governor.Reject {
+		outcome = n.governor.Submit(passage.Request, n.Now())
+	} else if mode == Observe {
 		n.governor.Admit(passage.Request, nil)
-	} else if verdict == governor.Wait {
+	}
+	if n.note(step, outcome); mode == Enforce && outcome.Decision.Verdict == governor.Wait {
 		passage.Gate.WaitedFor = outcome.Decision.Reason
 		n.waiters[step] = &waiter{n.Now(), push}
 		n.suspendWaiters()

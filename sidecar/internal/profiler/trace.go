@@ -57,11 +57,12 @@ func (p *Profiler) Request(viewer api.Viewer, r api.TraceRequest) (api.Trace, er
 			continue
 		}
 		t.answer.Matched = append(t.answer.Matched, c.PID)
-		if c.Problem != "" || (c.Helper && len(c.Contexts) == 0 && !slices.Contains(r.PIDs, c.PID)) {
+		switch {
+		case c.Problem != "" || (c.Helper && len(c.Contexts) == 0 && !slices.Contains(r.PIDs, c.PID)):
 			t.answer.Skipped = append(t.answer.Skipped, c.PID)
-		} else if c.awaits(kind, p.now()) || (kind == activities && c.state(p.now()) != api.Idle) {
+		case c.awaits(kind, p.now()) || (kind == activities && c.state(p.now()) != api.Idle):
 			t.answer.Busy = append(t.answer.Busy, c.PID)
-		} else if r.Limit == 0 || len(t.answer.Triggered) < r.Limit {
+		case r.Limit == 0 || len(t.answer.Triggered) < r.Limit:
 			logFile, written := fileNames(c, r, p.now())
 			c.pending[kind] = &order{text: configText(r, base, logFile, id), expires: p.now().Add(pendingLimit), startsWithin: startingTime}
 			if r.Iterations > 0 {

@@ -1,0 +1,64 @@
+package node
+
+import (
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
+)
+
+const (
+	sweepEvery = 500 * time.Millisecond
+	// stallTime with no sweep means that we were stopped, and may not have heard of a hang-up yet.
+	stallTime = 2 * time.Second
+)
+
+// sweep closes the steps whose slurmstepd has gone, unless that was done within the given time. It
+// comes before any booking, so that after a stall no dead step is charged for its successor.
+func (n *Node) sweep(unlessWithin time.Duration) {
+	if n.Now()-n.sweptAt < unlessWithin {
+		return
+	}
+	stalled := n.Now()-n.sweptAt > stallTime
+	n.sweptAt = n.Now()
+	for _, step := range n.ledger.Steps() {
+		if c := n.connected[step.Stepd.PID]; (stalled || c.count == 0 || c.stepd != step.Stepd) && n.Processes.Gone(step.Stepd) {
+			n.finish(step, n.ledger.Abandon(step, n.Now()))
+		}
+	}
+}
+
+// connection stands for all that one process has open.
+type connection struct {
+	count int
+	stepd slurm.Stepd // zero if it had ended
+}
+
+// Connect notes a plugin's connection, which spares looking in /proc for its process until it hangs up.
+func (n *Node) Connect(pid int) (hangUp func()) {
+	stepd, err := n.Processes.Stepd(pid)
+	if err != nil {
+		stepd = slurm.Stepd{}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.connected[pid] = connection{n.connected[pid].count + 1, stepd}
+	return func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if c := n.connected[pid]; c.count > 1 {
+			n.connected[pid] = connection{c.count - 1, c.stepd}
+		} else {
+			delete(n.connected, pid)
+		}
+	}
+}
+
+func (n *Node) stepdOf(pid int) (slurm.Stepd, error) {
+	n.mu.Lock()
+	c := n.connected[pid]
+	n.mu.Unlock()
+	if c.stepd != (slurm.Stepd{}) {
+		return c.stepd, nil
+	}
+	return n.Processes.Stepd(pid)
+}

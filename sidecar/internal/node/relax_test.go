@@ -1,0 +1,57 @@
+package node
+
+import (
+	"math"
+	"testing"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+)
+
+func TestASteadyGPUIsReadOnTheBeatAndBilledTheSame(t *testing.T) {
+	r := setUp(t)
+	step := r.launch(1, 0, "0", "0")
+	r.run(40 * time.Second)
+	before := r.gpus[0].powerReads
+	r.run(time.Minute)
+	if reads := r.gpus[0].powerReads - before; reads > 65 {
+		t.Errorf("%d reads in a minute", reads)
+	}
+	wantJoules(t, step.end(), 10_000)
+}
+
+func TestNoRhythmOfALoadCondemnsAGoodCounter(t *testing.T) {
+	for _, period := range []int{5, 10, 11, 20, 21} { // in ticks, of which one in five is busy
+		r := setUp(t)
+		step, before := r.launch(1, 0, "0", "0"), r.gpus[0].used
+		for i := range 3000 {
+			if r.gpus[0].power = 60 * units.Watt; i%period < period/5 {
+				r.gpus[0].power = 600 * units.Watt
+			}
+			r.run(tick)
+		}
+		use := r.Status(api.Root).Steps[0].Sensors[0]
+		if got := step.end(); got != r.gpus[0].used-before || use.Method != "counter" || use.Doubtful {
+			t.Errorf("%d: got %d of %d, and %+v", period, got, r.gpus[0].used-before, use)
+		}
+	}
+}
+
+func TestACounterThatFailsAtRestIsMadeGood(t *testing.T) {
+	for _, percent := range []units.Energy{0, 10, 50, 70} {
+		r := setUp(t)
+		g := r.gpus[0]
+		step, before := r.launch(1, 0, "0", "0"), g.used
+		r.run(time.Minute)
+		for i := range 400 {
+			g.power = units.Power(200+100*(i/30%2)) * units.Watt
+			r.pass(tick)
+			g.counter -= g.power.For(tick) * (100 - percent) / 100
+			r.Tick()
+		}
+		if got, want := step.end().Joules(), (g.used - before).Joules(); math.Abs(got-want) > want/50 {
+			t.Errorf("at %d%%: got %.0f J of %.0f", percent, got, want)
+		}
+	}
+}
