@@ -2,8 +2,7 @@
 
 BUILD ?= build
 PREFIX ?= /usr/local
-VERSIFUZZ_TIME ?= 10s
-ON ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unreleased)
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unreleased)
 
 CFLAGS ?= -O2 -g
 WARNINGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Werror
@@ -19,6 +18,7 @@ export PATH := $(or $(STEPWATT_LAB_CACHE),/var/cache/stepwatt-lab)/go/bin:$(PATH
 GOLANGCI_LINT := go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 PACKAGES := ./... ./testdata/faulty ./testdata/impostor ./testdata/kineto ./testdata/stepload
 TRACES ?= ../shared/traces
+FUZZ_TIME ?= 10s
 ON ?= 24.11:v1
 
 .PHONY: build install package demo quick scenarios lint unit test test-all test-torch fuzz bench bench-accuracy bench-costs setup clean help FORCE

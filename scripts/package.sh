@@ -8,9 +8,8 @@ BUILD=$1 SLURM_PREFIX=${SLURM_PREFIX:-} GOARCH=$(go env GOARCH) WORK=$(mktemp -d
 trap 'rm -r "$WORK"' EXIT
 export SLURM_PREFIX
 
-# A package's version starts with a digit, and has no dash.
-VERSION=${2#v}
-VERSION=${VERSION//-/.}
+# A package's version starts with a digit, and has no dash. A tilde sorts a pre-release before its release.
+VERSION=$(sed -E 's/^v//; s/-(rc|alpha|beta)/~\1/; s/-/./g' <<<"$2")
 [[ $VERSION =~ ^[0-9]+\.[0-9] ]] || VERSION=0.0.$(git rev-list --count HEAD 2>/dev/null || echo 0)+$VERSION
 
 newest=$(objdump -T "$BUILD"/{stepwatt,libstepwatt.so,acct_gather_energy_stepwatt.so} | grep -o 'GLIBC_[0-9.]*' | sort -V | tail -n 1)

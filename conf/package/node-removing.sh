@@ -1,6 +1,10 @@
 #!/bin/sh
 # Runs before a removal or an upgrade. The records in /var/lib/stepwatt stay.
 [ "$1" = remove ] || [ "$1" = 0 ] || exit 0
+if [ "${STEPWATT_FORCE_REMOVAL:-}" != yes ] && [ -x /usr/bin/stepwatt ] && ! /usr/bin/stepwatt check-removal '' ''; then
+	echo "Without the sidecar, jobs would be billed 0. To remove it anyway, set STEPWATT_FORCE_REMOVAL=yes." >&2
+	exit 1
+fi
 [ ! -d /run/systemd/system ] || systemctl stop stepwatt
 systemctl disable stepwatt 2>/dev/null
 exit 0

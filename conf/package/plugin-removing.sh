@@ -4,5 +4,5 @@
 [ "${STEPWATT_FORCE_REMOVAL:-}" != yes ] && [ -x /usr/bin/stepwatt ] || exit 0
 # shellcheck disable=SC2016 # scripts/package.sh fills them in
 /usr/bin/stepwatt check-removal '${PLUGIN_DIR}' '${SLURM_PREFIX}' && exit 0
-echo "To remove it anyway, set STEPWATT_FORCE_REMOVAL=yes." >&2
+echo "If Slurm has moved to another prefix, or to remove it anyway, set STEPWATT_FORCE_REMOVAL=yes." >&2
 exit 1

@@ -3,7 +3,8 @@ four_gpus nvidia
 start_sidecar
 cluster_up
 export LD_LIBRARY_PATH=$doubles
-stepwatt doctor
+stepwatt doctor | tee said
+grep -E '^ok +sidecar +[^ ]' said
 as user1 stepwatt doctor | grep '^ok *GRES on n1 *0=/dev/nvidia0, 1=/dev/nvidia1, 2=/dev/nvidia2, 3=/dev/nvidia3$'
 
 # finds VERDICT PATTERN COMMAND makes a mistake in a copy of the configuration.
@@ -22,6 +23,9 @@ finds FAIL 'JobAcctGatherType .*Fix: add JobAcctGatherType=' 'sed -i /^JobAcctGa
 finds FAIL 'PrologFlags .*Fix: set PrologFlags=Alloc,Contain at proposed/slurm.conf:[0-9]' 'sed -i s/=Contain/=Alloc/ slurm.conf'
 finds ok 'PrologFlags +x11' 'sed -i s/^PrologFlags=Contain/prologflags=x11/ slurm.conf'
 finds FAIL 'AcctGatherEnergyType .*a second energy plugin' 'sed -i "s|energy/stepwatt|&,acct_gather_energy/rapl|" slurm.conf'
+finds FAIL 'AcctGatherEnergyType ' 'sed -i s/gather_energy/gather_enrgy/ slurm.conf'
+finds FAIL 'JobAcctGatherType .*cgrup' 'sed -i s/^JobAcctGatherType=.*/JobAcctGatherType=cgrup/ slurm.conf'
+finds FAIL 'GRES on n1 .*add GresTypes=gpu' 'sed -i /^GresTypes/d slurm.conf'
 finds warn 'LaunchParameters .*85 MB' 'echo LaunchParameters=slurmstepd_memlock_all >>slurm.conf'
 finds FAIL 'plugstack.conf .*Fix: add `optional acct_gather_energy_stepwatt.so`' 'rm plugstack.conf'
 finds ok 'plugstack.conf +proposed/d/a.conf:2' 'mkdir d; mv plugstack.conf d/a.conf; echo "include d/*.conf" >plugstack.conf'
@@ -33,7 +37,7 @@ finds FAIL 'slurm.conf ' 'rm slurm.conf'
 
 say "the plugin's place and release"
 elsewhere='mkdir p; sed -i "s|^PluginDir=.*|PluginDir=$PWD/p|" slurm.conf'
-finds FAIL 'plugin .*is not in Slurm.s PluginDir' "$elsewhere"
+finds FAIL 'plugin .*is not in Slurm.s PluginDir.*PLUGIN_DIR=/tmp/proposed/p$' "$elsewhere"
 finds FAIL 'plugin .*libstepwatt.so is not beside it' "$elsewhere; cp /opt/lab/plugins/acct* p"
 finds FAIL "plugin .*is for Slurm 2[0-9.]+, but this is $SLURM_RELEASE" "$elsewhere; cp /opt/lab/plugins/lib* /opt/lab/other-release/acct* p"
 

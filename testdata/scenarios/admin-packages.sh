@@ -53,7 +53,8 @@ systemctl start stepwatt
 
 say "removal stops while Slurm needs the plugin, but another release's can go"
 dpkg --remove stepwatt-plugin-slurm22.05
-not dpkg --remove stepwatt-plugin 2>said
+not dpkg --remove stepwatt-plugin stepwatt-node stepwatt 2>said
+systemctl is-active stepwatt
 grep -E '/etc/slurm/slurm.conf:[0-9]+: AcctGatherEnergyType' said
 grep /etc/slurm/plugstack.conf:2 said
 ls /usr/lib/*/slurm-wlm/libstepwatt.so

@@ -32,14 +32,20 @@ sed -i /EnergyIPMI/d proposed/acct_gather.conf
 stepwatt doctor --slurm-conf proposed
 
 say "the switch"
+cp proposed/plugstack.conf /etc/slurm/
+restart_slurm
 cp proposed/* /etc/slurm/
 not stepwatt doctor >said
 grep 'has it right already: restart slurmctld' said
+stop_daemon slurmctld
+slurmctld
+eventually gives slurmd failures
 restart_slurm
 stepwatt doctor
 srun --gres=gpu:1 gpusim burn 300 1
 for row in 1 1.0; do billed $row; done
 not stepwatt check-removal /run/lab/plugins ''
+SLURM_CONF=/nowhere complains 'cannot tell' stepwatt check-removal /run/lab/plugins ''
 
 say "and back"
 cp before/* /etc/slurm/

@@ -20,9 +20,13 @@ launch_sidecar() {
 	note_sidecar
 }
 
-start_slurmd() { systemctl start slurmd; }
+start_slurmd() {
+	systemctl start slurmd
+	systemctl show --property MainPID --value slurmd >/run/n1.pid
+}
 
 if ! grep -q install_packages /opt/lab/script.sh; then
 	install_packages 1.0 >/dev/null
 	systemctl stop stepwatt
+	rm /run/gpusim/state /var/lib/stepwatt/state.db
 fi

@@ -199,6 +199,10 @@ func (e *exam) checkGres(s *installation, node string, parts []gpu.Part) {
 	switch offered := conf.Offered(); {
 	case unmetered != nil:
 		e.add(Fail, check, "no sensor was found for "+strings.Join(unmetered, ", "), "mend the driver, or make File= in "+gresConf+" name the files that `stepwatt status` lists")
+	case offered < 0 && e.Node != "":
+		e.add(Warn, check, "slurm.conf has no such node, so unless it is a dynamic one, nothing was checked", "give --node a name that `sinfo -N` lists")
+	case len(devices) > 0 && !has(s.value("GresTypes"), "gpu"):
+		e.add(Fail, check, "GresTypes lacks gpu, so Slurm hands out no GPUs", s.howToSet("GresTypes", strings.TrimPrefix(s.Get("GresTypes").Value+",gpu", ","), func(v string) bool { return has(v, "gpu") }))
 	case offered > len(devices):
 		e.add(Fail, check, fmt.Sprintf("slurm.conf offers %d GPUs, but only %d have a device file", offered, len(devices)), "give each a File= in "+gresConf+", or use AutoDetect")
 	case len(devices) == 0 && len(parts) > 0:

@@ -60,6 +60,9 @@ func (s *installation) front() string {
 func (e *exam) checkPluginFiles(s *installation) {
 	front, dirs, release := s.front(), s.pluginDirs(), localRelease()
 	install := "install the stepwatt-plugin package built for this Slurm, or run `make build install SLURM_PREFIX=" + prefix() + "`"
+	if s.Get("PluginDir").Value != "" {
+		install = fmt.Sprintf("build the package with, or run `make build install` with, SLURM_PREFIX=%s PLUGIN_DIR=%s", prefix(), dirs[0])
+	}
 	if front == "" {
 		e.add(Fail, "plugin", fmt.Sprintf("%s is not in Slurm's PluginDir, %s, and Slurm cannot start with it named", frontFile, cmp.Or(strings.Join(dirs, ":"), "which was not found")), install)
 		return
@@ -77,8 +80,8 @@ func (e *exam) checkPluginFiles(s *installation) {
 	if _, err := os.Stat(filepath.Join(filepath.Dir(front), libraryFile)); err != nil {
 		e.add(Fail, "plugin", libraryFile+" is not beside it, so nothing is measured", install)
 	}
-	if s.running != nil && onlyOurs(s.value("AcctGatherEnergyType")) && slices.ContainsFunc(daemons(), func(d daemon) bool { return d.name == "slurmd" && d.plugins == nil }) {
-		e.add(Fail, "slurmd", "it was started before the switch, and has not loaded the plugin", "systemctl restart slurmd")
+	if s.running != nil && onlyOurs(s.value("AcctGatherEnergyType")) && slices.ContainsFunc(daemons(), func(d daemon) bool { return d.name == "slurmd" && !d.metering }) {
+		e.add(Fail, "slurmd", "it is not using the plugin, so its jobs are billed 0: it may have been started before the switch", "systemctl restart slurmd")
 	}
 }
 
@@ -112,20 +115,22 @@ func (e *exam) checkPlugstack(s *installation) {
 }
 
 // StillNeeded fails, naming the lines to delete, if Slurm could not start without the plugin in this
-// directory. Slurm's prefix may be "".
+// directory, or with "", in any. Slurm's prefix may be "".
 func StillNeeded(pluginDir, slurmPrefix string) error {
 	var loadedFrom []string
 	for _, d := range daemons() {
 		loadedFrom = append(loadedFrom, d.plugins...)
 	}
 	ours, _ := filepath.EvalSymlinks(pluginDir)
-	isOurs := func(dir string) bool { dir, _ = filepath.EvalSymlinks(dir); return dir == ours }
+	isOurs := func(dir string) bool { dir, _ = filepath.EvalSymlinks(dir); return dir == ours || pluginDir == "" }
 	if len(loadedFrom) > 0 && !slices.ContainsFunc(loadedFrom, isOurs) {
 		return nil // Slurm has moved on to another release's
 	}
 	path := findSlurmConf(filepath.Join("/", slurmPrefix, "etc/slurm.conf"))
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && loadedFrom == nil {
 		return nil
+	} else if err != nil {
+		return fmt.Errorf("cannot tell whether Slurm needs the plugin; name its slurm.conf in SLURM_CONF: %w", err)
 	}
 	setup, err := slurm.ReadSetup(path)
 	if setup == nil {

@@ -3,7 +3,6 @@ package doctor
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -15,7 +14,7 @@ const ourType = "acct_gather_energy/stepwatt"
 // energyPlugins lists the names in an AcctGatherEnergyType.
 func energyPlugins(list string) (names []string) {
 	for item := range strings.SplitSeq(list, ",") {
-		if name := path.Base(strings.TrimSpace(item)); name != "." {
+		if name := strings.TrimPrefix(strings.TrimSpace(item), "acct_gather_energy/"); name != "" {
 			names = append(names, name)
 		}
 	}
@@ -61,7 +60,7 @@ func (e *exam) checkSettings(s *installation) {
 		verdict, key, value, otherwise string
 		good                           func(string) bool
 	}{
-		{Fail, "JobAcctGatherType", "jobacct_gather/cgroup", "Slurm reads no step's energy", func(v string) bool { return v != "" && !strings.Contains(v, "none") }},
+		{Fail, "JobAcctGatherType", "jobacct_gather/cgroup", "Slurm reads no step's energy", func(v string) bool { return has(strings.TrimPrefix(v, "jobacct_gather/"), "linux", "cgroup") }},
 		// X11 and RunInJob imply it.
 		{Fail, "PrologFlags", adding("PrologFlags", "Contain"), "without Contain, a job's row leaves out its batch script", func(v string) bool { return has(v, "contain", "x11", "runinjob") }},
 		{Warn, "AccountingStorageTRES", adding("AccountingStorageTRES", "gres/gpu"), "`stepwatt report` has no GPU hours", func(v string) bool { return strings.Contains(v, "gres/gpu") }},

@@ -243,6 +243,11 @@ func (n *Node) activity(processes []gpu.Process) map[*ledger.Job]int {
 	return activity
 }
 
+// freshen prepares for a cut of any sensor. The lock must not be held.
+func (n *Node) freshen() {
+	n.sampler.Freshen(n.sensorIDs())
+}
+
 // cut books the sensors up to this instant, so that their holders can be read or changed.
 func (n *Node) cut(sensors []string) {
 	for _, sensor := range sensors {

@@ -47,6 +47,7 @@ func (n *Node) Serve(pid int, request wire.Request, push func(wire.Reply)) wire.
 }
 
 func (n *Node) serveNode() wire.Reply {
+	n.freshen()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.sweep(sweepEvery)
@@ -73,7 +74,7 @@ func (n *Node) serveStep(pid int, request wire.Request, push func(wire.Reply)) (
 	if err != nil {
 		return wire.Reply{}, errUnseen
 	}
-	fresh, sensors := n.lookUp(stepd, request.Step)
+	fresh, sensors, ofJob := n.lookUp(stepd, request.Step)
 	var r *registration
 	var claim ledger.Claim
 	if fresh {
@@ -81,6 +82,7 @@ func (n *Node) serveStep(pid int, request wire.Request, push func(wire.Reply)) (
 			return wire.Reply{}, err
 		}
 		claim = n.claim(r)
+		ofJob = append(ofJob, sensorsOf(claim.Job)...)
 		if sensors = sensorsOf(claim.Step); claim.Step.Unmetered > 0 {
 			n.sampler.Discover(true, 0)
 		}
@@ -94,6 +96,9 @@ func (n *Node) serveStep(pid int, request wire.Request, push func(wire.Reply)) (
 		news = n.sampler.Refresh(sensors)
 	case timely && request.Op == wire.OpEnd:
 		n.sampler.ReadSettings(sensors)
+	}
+	if request.Op != wire.OpPower {
+		n.sampler.Freshen(ofJob)
 	}
 	var seen *survey
 	if fresh && request.GateUntil > 0 {
@@ -127,14 +132,16 @@ func (n *Node) serveStep(pid int, request wire.Request, push func(wire.Reply)) (
 }
 
 // lookUp says whether the request has news of the step's GPUs, and if not, which sensors it holds.
-func (n *Node) lookUp(stepd slurm.Stepd, told *wire.Step) (fresh bool, sensors []string) {
+// It also gives its job's, all of which any request cuts.
+func (n *Node) lookUp(stepd slurm.Stepd, told *wire.Step) (fresh bool, sensors, ofJob []string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	step := n.ledger.Find(stepd)
-	if r := n.registrations[step]; r == nil || (r.step.Probe == nil && told.Probe != nil) {
-		return true, nil
+	if step == nil {
+		return true, nil, nil
 	}
-	return false, step.Billed().Sensors()
+	r := n.registrations[step]
+	return r == nil || (r.step.Probe == nil && told.Probe != nil), step.Billed().Sensors(), step.Job().Sensors()
 }
 
 func (n *Node) open(stepd slurm.Stepd, r *registration, claim ledger.Claim, encoded json.RawMessage) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
+	"github.com/stepwatt/stepwatt/sidecar/wire"
 )
 
 func TestASteadyGPUIsReadOnTheBeatAndBilledTheSame(t *testing.T) {
@@ -52,6 +53,30 @@ func TestACounterThatFailsAtRestIsMadeGood(t *testing.T) {
 		}
 		if got, want := step.end().Joules(), (g.used - before).Joules(); math.Abs(got-want) > want/50 {
 			t.Errorf("at %d%%: got %.0f J of %.0f", percent, got, want)
+		}
+	}
+}
+
+func TestLookingAtAGPUAtRestAddsNothingToTheBill(t *testing.T) {
+	for name, look := range map[string]func(r *rig, sibling *fakeStepd){
+		"status":  func(r *rig, _ *fakeStepd) { r.Status(api.Nobody) },
+		"show":    func(r *rig, _ *fakeStepd) { _, _ = r.Records(api.Root, api.JobName{ID: 1}, true) },
+		"slurmd":  func(r *rig, _ *fakeStepd) { r.Serve(0, wire.Request{Version: 1, Op: wire.OpNode}, nil) },
+		"sibling": func(_ *rig, sibling *fakeStepd) { sibling.call(wire.OpRead) },
+	} {
+		for phase := range time.Duration(12) {
+			r := setUp(t)
+			g := r.gpus[0]
+			g.power = 400 * units.Watt
+			step, sibling, before := r.launch(1, 0, "0,1", "0"), r.launch(1, 1, "0,1", "1"), g.used
+			r.run(40*time.Second + phase*tick)
+			g.power = 4 * units.Watt
+			r.run(5 * tick)
+			look(r, sibling)
+			r.run(5 * tick)
+			if got := step.end(); got != g.used-before {
+				t.Errorf("%s, at phase %d: got %.0f J of %.0f", name, phase, got.Joules(), (g.used - before).Joules())
+			}
 		}
 	}
 }

@@ -94,6 +94,7 @@ func (n *Node) save() {
 }
 
 func (n *Node) stop() {
+	n.freshen()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.stopDeferring()

@@ -13,6 +13,7 @@ import (
 
 // Status describes the node as this viewer may see it.
 func (n *Node) Status(viewer api.Viewer) api.Status {
+	n.freshen()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.sweep(sweepEvery)
@@ -100,6 +101,7 @@ func (n *Node) Records(viewer api.Viewer, name api.JobName, live bool) ([]api.Us
 }
 
 func (n *Node) liveRecords(viewer api.Viewer, name api.JobName) (running []api.Usage, unstored []ledger.Record) {
+	n.freshen()
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for _, job := range n.ledger.Jobs {

@@ -52,6 +52,7 @@ type sensor struct {
 	budget                       budget
 	powerAt, countAt, activityAt time.Duration // when each was last asked for
 	heldAt, closelyUntil         time.Duration
+	relaxed                      bool // held, but not read closely
 	calling                      bool
 	powerErr, countErr           error
 	processes                    []gpu.Process // not yet collected
@@ -111,6 +112,15 @@ func (s *Sampler) Refresh(ids []string) (closely bool) {
 	return slices.ContainsFunc(s.sensors, func(x *sensor) bool { return s.now() < x.closelyUntil })
 }
 
+// Freshen must come before a cut of sensors that may be held, and read only on the beat. What a cut
+// bridges by power cannot be taken back, and readings a second apart are too few to bridge by.
+func (s *Sampler) Freshen(ids []string) {
+	s.round(func(x *sensor, now time.Duration) reads {
+		stale := x.relaxed && now >= x.closelyUntil && now-x.countAt > s.settings.Interval && slices.Contains(ids, x.info.ID)
+		return reads{power: stale, count: stale, sparse: stale}
+	})
+}
+
 // Greet is Refresh for a step that is new, whose snapshot also needs the settings.
 func (s *Sampler) Greet(ids []string) {
 	s.readSome(ids, reads{power: true, count: true, settings: true, greeting: true})
@@ -123,7 +133,10 @@ func (s *Sampler) ReadSettings(ids []string) { s.readSome(ids, reads{settings: t
 func (s *Sampler) ReadMemory(ids []string) { s.readSome(ids, reads{memory: true}) }
 
 // Inspect reads these sensors' memory afresh, and lists their processes if that was not just done.
-func (s *Sampler) Inspect(ids []string) { s.readSome(ids, reads{memory: true, tenants: true}) }
+// Their power is read closely from then on, as a step may be about to start there.
+func (s *Sampler) Inspect(ids []string) {
+	s.readSome(ids, reads{memory: true, tenants: true, greeting: true})
+}
 
 func (s *Sampler) readSome(ids []string, wanted reads) {
 	s.round(func(x *sensor, _ time.Duration) reads {

@@ -55,6 +55,7 @@ func (s *Sampler) Poll(demand map[string]Demand, watch Watch) (due time.Duration
 	s.round(func(x *sensor, now time.Duration) reads {
 		d := demand[x.info.ID]
 		closely := s.closely(x, d, now)
+		x.relaxed = !closely && d != Idle
 		if closely {
 			due, anyClosely = min(due, now+s.settings.Interval), true
 		} else if watch.Memory {
