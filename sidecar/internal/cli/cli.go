@@ -79,7 +79,7 @@ func daemonCommand() *cobra.Command {
 				return err
 			}
 			err := daemon.Run(path)
-			if errors.Is(err, daemon.ErrConfig) {
+			if errors.As(err, new(daemon.ConfigError)) {
 				return exitWith{badConfigStatus, err}
 			}
 			return err

@@ -34,8 +34,8 @@ import (
 // mostCores keeps the garbage collector and the scheduler off the rest of a large node.
 const mostCores = 4
 
-// ErrConfig means that the configuration is bad.
-var ErrConfig = errors.New("cannot start")
+// ConfigError means that the configuration is bad.
+type ConfigError struct{ error }
 
 type daemon struct {
 	configPath string
@@ -61,7 +61,7 @@ func Run(configPath string) error {
 
 	cfg, err := config.Load(configPath)
 	if err != nil {
-		return fmt.Errorf("%w: %w", ErrConfig, err)
+		return ConfigError{err}
 	}
 	d := &daemon{configPath: configPath, atStart: cfg.AtStart, level: zap.NewAtomicLevelAt(cfg.LogLevel)}
 	d.log = newLogger(cfg.LogFormat, d.level)

@@ -139,7 +139,7 @@ func (a *audit) recovered() bool {
 	if a.powerStuck() {
 		return true
 	}
-	for w := range a.windows {
+	for w := range a.allWindows { // an idle GPU has only sparse readings
 		if w.to-w.from >= 2*auditWindow {
 			return !below(w.counted, agreePercent, w.integrated) && !below(w.integrated, agreePercent, w.counted)
 		}

@@ -80,3 +80,14 @@ func TestLookingAtAGPUAtRestAddsNothingToTheBill(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIdleGPUsCounterIsTakenBack(t *testing.T) {
+	r := setUp(t)
+	for _, want := range []string{"integrated power", "counter"} {
+		r.gpus[0].frozen = want != "counter"
+		r.run(15 * time.Second)
+		if got := r.Status(api.Root).GPUs[0].Method; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
