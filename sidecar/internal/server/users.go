@@ -23,7 +23,7 @@ const (
 	tokensAtOnce    = 200
 	tokenTime       = time.Millisecond
 	// refusalDelay slows down a client that asks again at once.
-	refusalDelay = 20 * time.Millisecond
+	refusalDelay = 250 * time.Millisecond
 )
 
 // userListener learns whose each connection is, and turns away a user who has too many.
