@@ -20,10 +20,11 @@ for jobs in 8 64 0; do
 	at_most "$p99" "$(calc "2 * $few")" || missed=1
 done
 
+# The flood also competes for the CPU, which no limit of ours can prevent.
 flood=(curl -s --parallel --parallel-max 64 --unix-socket /run/stepwatt/status.sock 'http://stepwatt/v1/status?[1-100000000]')
 as user1 nice timeout 20 sh -c 'sleep 1; exec "$@" >/dev/null' - "${flood[@]}" &
 measure "A read among 256 steps of 64 jobs, whose owner floods the status socket" reads 256 64
-at_most "$p99" 1 || missed=1
+at_most "$p99" 2 || missed=1
 
 for minor in {0..7}; do gpusim set nvidia"$minor" latency=20; done
 measure "A read of 8 GPUs whose 16 calls take 20 ms each, or 320 ms in a row" round

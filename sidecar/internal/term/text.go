@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -40,6 +41,10 @@ func Clip(text string, width int) string {
 func JSON(out io.Writer, value any) error {
 	text, err := json.Marshal(value)
 	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(text, func(b byte) bool { return b > '~' }) {
+		_, err = out.Write(append(text, '\n'))
 		return err
 	}
 	var safe bytes.Buffer
