@@ -120,3 +120,23 @@ func FuzzParseTime(f *testing.F) {
 		}
 	})
 }
+
+func TestQuietWeeksDoNotWidenWhatSacctIsAskedAtOnce(t *testing.T) {
+	var busy []slurm.Row
+	for job := range 240 {
+		busy = append(busy, run(uint32(job), 1000+job, 1000+job, 1, "COMPLETED"))
+	}
+	most := 0
+	_, err := Run(Query{By: "user", Start: epoch, End: hour(2000)}, func(options []string, take func(slurm.Row) error) error {
+		rows := 0
+		return among(busy...)(options, func(row slurm.Row) error {
+			rows++
+			most = max(most, rows)
+			return take(row)
+		})
+	}, func(Line) {})
+	// A day's runs, and the one on its far edge.
+	if err != nil || most != 25 {
+		t.Fatalf("one call returned %d rows: %v", most, err)
+	}
+}

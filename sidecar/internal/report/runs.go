@@ -16,6 +16,7 @@ const (
 	windowRows  = 8000
 	firstWindow = 2 * time.Hour
 	leastWindow = time.Minute
+	mostWindow  = 24 * time.Hour // or a quiet week would widen it just before a busy one
 	jobsAtOnce  = 200
 )
 
@@ -40,7 +41,7 @@ func (q Query) scan(source Source, takeStep func(run, step slurm.Row), takeRun f
 		if rows > windowRows {
 			window = max(leastWindow, window/2)
 		} else if rows < windowRows/2 {
-			window = min(2*window, q.End.Sub(q.Start))
+			window = min(2*window, mostWindow)
 		}
 	}
 	return nil
