@@ -86,6 +86,11 @@ charged() {
 	final_rows "$1" | tail -n 1
 }
 
+# idled JOB bounds the joules of four idle GPUs while an emulated machine, however slow, starts and ends the job.
+idled() {
+	if ((slowness == 1)); then echo 0; else echo $((16 * ($(sacct -n -X -j "$1" -o ElapsedRaw | tail -n 1) + 5))); fi
+}
+
 # billed ROW [JOULES [PERCENT]] checks sacct: by default against the step's own burn, or for a job and
 # its batch and extern steps, all of the job's. The slack is for GPUs idling, at 4 W, around the burn.
 billed() {
@@ -94,8 +99,7 @@ billed() {
 	actual=$(charged "$1")
 	expected=${2:-$(truth "$pattern")}
 	echo "$1: sacct $actual J, truth $expected J"
-	((slowness == 1)) || slack=$((slack + 16 * ($(sacct -n -X -j "${1%.*}" -o ElapsedRaw | tail -n 1) + 5)))
-	near "$actual" "$expected" "${3:-1}" "$slack"
+	near "$actual" "$expected" "${3:-1}" $((slack + $(idled "${1%.*}")))
 }
 
 step_runs() { status ".steps[] | select(\"\(.job).\(.step)\" == \"$1\")"; }
