@@ -135,8 +135,8 @@ func TestQuietWeeksDoNotWidenWhatSacctIsAskedAtOnce(t *testing.T) {
 			return take(row)
 		})
 	}, func(Line) {})
-	// A day's runs, and the one on its far edge.
-	if err != nil || most != 25 {
+	// Half a day's runs, and the one on its far edge.
+	if err != nil || most != 13 {
 		t.Fatalf("one call returned %d rows: %v", most, err)
 	}
 }

@@ -16,7 +16,7 @@ const (
 	windowRows  = 8000
 	firstWindow = 2 * time.Hour
 	leastWindow = time.Minute
-	mostWindow  = 24 * time.Hour // or a quiet week would widen it just before a busy one
+	mostWindow  = 12 * time.Hour // or a quiet week would widen it just before a busy one
 	jobsAtOnce  = 200
 )
 
