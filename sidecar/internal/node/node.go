@@ -245,7 +245,11 @@ func (n *Node) activity(processes []gpu.Process) map[*ledger.Job]int {
 
 // freshen prepares for a cut of any sensor. The lock must not be held.
 func (n *Node) freshen() {
-	n.sampler.Freshen(n.sensorIDs())
+	if n.sampler.Freshen(n.sensorIDs()); n.sampler.Urgent() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.rouse()
+	}
 }
 
 // cut books the sensors up to this instant, so that their holders can be read or changed.

@@ -88,12 +88,11 @@ func (n *Node) serveStep(pid int, request wire.Request, push func(wire.Reply)) (
 		}
 	}
 	timely := n.Now()-request.At <= patience
-	news := fresh || request.Op == wire.OpEnd
 	switch {
 	case fresh:
 		n.sampler.Greet(sensors)
 	case timely && (request.Op == wire.OpLaunch || request.Op == wire.OpRead):
-		news = n.sampler.Refresh(sensors)
+		n.sampler.Refresh(sensors)
 	case timely && request.Op == wire.OpEnd:
 		n.sampler.ReadSettings(sensors)
 	}
@@ -110,7 +109,7 @@ func (n *Node) serveStep(pid int, request wire.Request, push func(wire.Reply)) (
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if news {
+	if fresh || request.Op == wire.OpEnd || n.sampler.Urgent() {
 		n.rouse()
 	}
 	if fresh {

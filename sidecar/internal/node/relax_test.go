@@ -91,3 +91,25 @@ func TestAnIdleGPUsCounterIsTakenBack(t *testing.T) {
 		}
 	}
 }
+
+func TestLooksThatSpendTheCountersBudgetAddNothingToTheBill(t *testing.T) {
+	for phase := range time.Duration(12) {
+		r := setUp(t)
+		g := r.gpus[0]
+		g.power = 400 * units.Watt
+		step, before := r.launch(1, 0, "0", "0"), g.used
+		r.run(40*time.Second + phase*tick)
+		due := r.now() + r.Tick()
+		for i := range 10 {
+			if r.pass(tick + time.Millisecond); i == 4 {
+				g.power = 4 * units.Watt
+			}
+			if r.Status(api.Nobody); len(r.wake) > 0 || r.now() >= due { // as Run does
+				due = r.now() + r.Tick()
+			}
+		}
+		if got, want := step.end().Joules(), (g.used - before).Joules(); math.Abs(got-want) > 40 { // one interval at 400 W
+			t.Errorf("at phase %d: got %.0f J of %.0f", phase, got, want)
+		}
+	}
+}

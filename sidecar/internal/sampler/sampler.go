@@ -103,14 +103,8 @@ func (s *Sampler) Configure(settings Settings) {
 	s.settings = settings
 }
 
-// Refresh reads these sensors afresh, as far as their budgets allow. It reports whether any must now be
-// read closely, as a poll may not be due for a while.
-func (s *Sampler) Refresh(ids []string) (closely bool) {
-	s.readSome(ids, reads{power: true, count: true})
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.ContainsFunc(s.sensors, func(x *sensor) bool { return s.now() < x.closelyUntil })
-}
+// Refresh reads these sensors afresh, as far as their budgets allow.
+func (s *Sampler) Refresh(ids []string) { s.readSome(ids, reads{power: true, count: true}) }
 
 // Freshen must come before a cut of sensors that may be held, and read only on the beat. What a cut
 // bridges by power cannot be taken back, and readings a second apart are too few to bridge by.
@@ -119,6 +113,14 @@ func (s *Sampler) Freshen(ids []string) {
 		stale := x.relaxed && now >= x.closelyUntil && now-x.countAt > s.settings.Interval && slices.Contains(ids, x.info.ID)
 		return reads{power: stale, count: stale, sparse: stale}
 	})
+}
+
+// Urgent reports whether any sensor is to be read closely. A read that spends its budget can make it so
+// while the next poll is still far off.
+func (s *Sampler) Urgent() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.sensors, func(x *sensor) bool { return s.now() < x.closelyUntil })
 }
 
 // Greet is Refresh for a step that is new, whose snapshot also needs the settings.
