@@ -23,7 +23,7 @@ func (r Record) Brief() api.Usage {
 	var total Figure
 	measured := len(r.Sensors) == 0 && r.Unmetered == 0 // no GPUs use no joules
 	for _, use := range r.Sensors {
-		s := api.SensorUsage{ID: use.Sensor, Indexes: []int{}, Method: use.method(), Doubtful: use.Doubtful, GapSeconds: use.Gap.Seconds()}
+		s := api.SensorUsage{ID: use.Sensor, Indexes: []int{}, Method: use.method(), Doubtful: use.Doubtful || use.mostlyBridged(), GapSeconds: use.Gap.Seconds()}
 		for _, part := range use.Parts {
 			s.Indexes, s.Scope = append(s.Indexes, part.Index), string(part.Scope)
 		}

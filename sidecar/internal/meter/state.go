@@ -58,10 +58,11 @@ func (m *Meter) State(now time.Duration) State {
 type Mark struct {
 	At    time.Duration `json:"at"`
 	Power units.Power   `json:"power,omitempty"`
-	// Count is the last believed count, if the counter was in use, and Ahead the energy handed out
-	// beyond it.
-	Count *uint64      `json:"count,omitempty"`
-	Ahead units.Energy `json:"ahead,omitempty"`
+	// Count is the last believed count, if the counter was in use. Ahead is the energy handed out
+	// beyond it, and Bridged the time.
+	Count   *uint64       `json:"count,omitempty"`
+	Ahead   units.Energy  `json:"ahead,omitempty"`
+	Bridged time.Duration `json:"bridged,omitempty"`
 	// Rejected is why the counter was not in use, if it had been rejected.
 	Rejected string `json:"rejected,omitempty"`
 }
@@ -73,7 +74,7 @@ func (m *Meter) Mark() Mark {
 		mark.Power = m.power.last
 	}
 	if m.counting(m.taken.at) {
-		mark.Count, mark.Ahead = new(m.anchor.count), m.taken.energy-m.base.energy
+		mark.Count, mark.Ahead, mark.Bridged = new(m.anchor.count), m.taken.energy-m.base.energy, max(0, m.taken.at-m.anchor.at)
 	}
 	return mark
 }

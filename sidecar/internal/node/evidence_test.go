@@ -8,6 +8,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/render"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 	"github.com/stepwatt/stepwatt/sidecar/wire"
 )
@@ -50,5 +51,32 @@ func TestTheEvidenceAccountsForTheFigure(t *testing.T) {
 			}
 		}
 		r.kill()
+	}
+}
+
+func TestAStepThatIsTooQuickForTheCounterIsDoubtfulButNotItsJob(t *testing.T) {
+	r := setUp(t)
+	extern := r.launch(1, slurm.Extern, "0", "")
+	for id := range slurm.Step(40) {
+		r.run(tick)
+		step := r.launch(1, id, "0", "0")
+		r.gpus[0].power = 400 * units.Watt
+		r.run(tick)
+		r.gpus[0].power = 100 * units.Watt
+		step.end()
+	}
+	r.run(3 * time.Second)
+	extern.end()
+
+	records, _ := r.Records(api.Root, api.JobName{ID: 1}, true)
+	job, doubtful := render.Join(records)[0], 0
+	for _, step := range job.Steps {
+		if step.Records[0].Sensors[0].Doubtful {
+			doubtful++
+		}
+	}
+	first, _ := job.Step("0")
+	if doubtful < 20 || first.Records[0].Sensors[0].Doubtful || job.Records[0].Sensors[0].Doubtful {
+		t.Errorf("%d steps are doubtful; the first has %+v, and the job %+v", doubtful, first.Records[0].Sensors[0], job.Records[0].Sensors[0])
 	}
 }
