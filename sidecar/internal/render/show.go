@@ -146,7 +146,7 @@ func (r Run) stepRows() [][]string {
 func Records(runs []Run) []api.Usage {
 	records := []api.Usage{}
 	for _, r := range runs {
-		records = slices.Concat(records, r.Records, Records(r.Steps))
+		records = append(append(records, r.Records...), Records(r.Steps)...)
 	}
 	return records
 }
