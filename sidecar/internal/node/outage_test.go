@@ -121,3 +121,22 @@ func TestANewJobDoesNotGiveBackWhatWasOverestimatedBeforeIt(t *testing.T) {
 	r.run(3 * time.Second)
 	wantJoules(t, a.end(), 300)
 }
+
+func TestAfterAPauseAGPUIsLostOnlyIfItsLibraryWorksAndLacksIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		meanwhile func(*rig)
+		lost      bool
+	}{
+		"its library does not start": {func(r *rig) { r.unloaded = true }, false},
+		"another is in its place":    {func(r *rig) { r.gpus[0].info.ID = "new" }, false},
+		"it is gone":                 {func(r *rig) { r.gpus = r.gpus[1:] }, true},
+	} {
+		r := setUp(t)
+		_ = r.Pause()
+		c.meanwhile(r)
+		r.Resume()
+		if status := r.Status(api.Root); (len(status.Faults) > 0) != c.lost || len(status.GPUs) != 3 {
+			t.Errorf("%s: got faults %q and %d GPUs", name, status.Faults, len(status.GPUs))
+		}
+	}
+}

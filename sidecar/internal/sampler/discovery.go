@@ -47,6 +47,16 @@ func (src *source) due(now time.Duration, again bool) bool {
 	}
 }
 
+// conclusive reports whether a GPU that the last search did not find is really gone. Jobs can use one that
+// only our copy of its library cannot see, as after a driver's upgrade.
+func (src *source) conclusive() bool {
+	return src.tried && (src.err == nil || errors.Is(src.err, gpu.ErrLost))
+}
+
+func (s *Sampler) sourceOf(x *sensor) *source {
+	return s.sources[slices.IndexFunc(s.sources, func(src *source) bool { return src.backend.Name() == x.info.Vendor })]
+}
+
 // Discover looks for sensors where the last look found nothing or met an error, and with again set,
 // everywhere. It waits for the result no longer than it is told to; a slow library carries on behind.
 func (s *Sampler) Discover(again bool, wait time.Duration) {

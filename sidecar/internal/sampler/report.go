@@ -76,8 +76,10 @@ func (s *Sampler) report(x *sensor) Report {
 	switch {
 	case s.paused:
 		unmeasured(Paused, "")
-	case x.device == nil:
+	case x.device == nil && s.sourceOf(x).conclusive():
 		unmeasured(Lost, "it was not found again after the pause")
+	case x.device == nil:
+		unmeasured(Stale, "its library has not started again since the pause")
 	case hung:
 		unmeasured(Stale, "a call into the vendor's library has not returned")
 	case errors.Is(failure, gpu.ErrLost):
