@@ -45,6 +45,7 @@ say "a library that is named but missing is reported"
 printf '[nvidia]\nlibrary = "/no/such.so"\n[amd]\nlibrary = "/no/other.so"\n' >/etc/stepwatt/stepwatt.toml
 start_sidecar
 stepwatt status | grep 'warning: nvidia: .*/no/such.so'
+equal "$(stepwatt check || echo $?)" 2
 stepwatt status | grep 'warning: amd: using hwmon power alone: .*/no/other.so'
 eventually gpu renderD128 '.watts == 340 and .method == "integrated power"'
 stop_sidecar

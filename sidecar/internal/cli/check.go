@@ -36,6 +36,11 @@ func checkCommand() *cobra.Command {
 		case len(status.Faults) > 0:
 			return errors.New(strings.Join(status.Faults, "; "))
 		}
+		for _, library := range status.Libraries {
+			if library.Problem != "" && library.GPUs == 0 {
+				return cannotTell(fmt.Errorf("the %s library shows no GPUs; see `stepwatt status`", library.Vendor))
+			}
+		}
 		for _, g := range status.GPUs {
 			if g.Health == "stale" || g.Health == "paused" {
 				return cannotTell(fmt.Errorf("%s is %s; see `stepwatt status`", render.GPULabel(g), g.Health))
