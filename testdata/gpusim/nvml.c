@@ -54,7 +54,7 @@ nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned *minor)
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *uuid, unsigned size)
 {
-	snprintf(uuid, size, "GPU-00000000-0000-0000-0000-%012x", (unsigned)gpu_of(device)->bus);
+	snprintf(uuid, size, "%s-%08zx-0000-0000-0000-%012x", offset_of(device) ? "MIG" : "GPU", offset_of(device), (unsigned)gpu_of(device)->bus);
 	return NVML_SUCCESS;
 }
 

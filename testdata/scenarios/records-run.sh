@@ -30,6 +30,11 @@ complains 'no such GPU' run --gpus 7 -- touch ran
 complains 'no such file' run --json /nowhere/x -- touch ran
 not test -e ran
 
+say "a MIG instance, by its own UUID, stands for its whole sensor"
+gpusim add nvidia2 mig=3,4 watts=200
+CUDA_VISIBLE_DEVICES=MIG-00000002-0000 run --json record.json sleep 1
+jq -e '.sensors | length == 1 and .[0].parts[0].part == 1 and (.[0].mean_watts - 200 | fabs) < 20' record.json
+
 say "exit statuses and signals"
 ends_with 7 run sh -c 'exit 7'
 echo 'exit 5' | install -m 755 /dev/stdin bare

@@ -32,7 +32,7 @@ func runCommand() *cobra.Command {
 	}
 	flags, load := command.Flags(), configFlag(command)
 	flags.SetInterspersed(false)
-	flags.String("gpus", "", "measure this `LIST` of numbers or UUIDs (default CUDA_VISIBLE_DEVICES or its kin, or else all)")
+	flags.String("gpus", "", "measure this `LIST` of numbers or UUIDs (default: CUDA_VISIBLE_DEVICES, HIP_VISIBLE_DEVICES or ROCR_VISIBLE_DEVICES, or else all)")
 	jsonPath := flags.String("json", "", "also write the record to `FILE`")
 	pagePath := flags.String("html", "", "also write a page with charts to `FILE`")
 	command.RunE = func(command *cobra.Command, argv []string) error {

@@ -47,6 +47,8 @@ type Part struct {
 	Files []string `json:"more_files,omitempty"`
 	// Instance is set for a MIG instance, which File alone does not identify.
 	Instance bool `json:"mig_instance,omitempty"`
+	// UUID is a MIG instance's own.
+	UUID string `json:"uuid,omitempty"`
 	// Size is relative to the sensor's other parts, and at least 1.
 	Size int `json:"size"`
 	// Model and Order are the type and position that Slurm's AutoDetect finds for the part.

@@ -27,7 +27,7 @@ func (s Selection) choose(reports []sampler.Report) (held ledger.Holdings, how s
 	amd := openable(reports, "amd", len(nvidia))
 	all := slices.Concat(nvidia, amd)
 	if s.List != "" && s.List != "all" && len(all) > 0 {
-		held.Metered, err = pick(all, s.List)
+		held.Metered, err = pick(all, s.List, reports)
 		return held, "the list " + s.List, err
 	}
 
@@ -41,7 +41,7 @@ func (s Selection) choose(reports []sampler.Report) (held ledger.Holdings, how s
 		before := len(used)
 		for _, name := range names {
 			if list, set := s.Environment[name]; set && s.List == "" && len(*gpus) > 0 {
-				if *gpus, err = pick(*gpus, list); err != nil {
+				if *gpus, err = pick(*gpus, list, reports); err != nil {
 					return held, "", fmt.Errorf("%s: %w; name them with --gpus", name, err)
 				}
 				used = append(used, name)
@@ -73,11 +73,18 @@ func openable(reports []sampler.Report, vendor string, first int) (gpus []ledger
 	return gpus
 }
 
-func pick(gpus []ledger.Holding, list string) (picked []ledger.Holding, _ error) {
+// uuidsOf are its GPU's, and if it is a MIG instance, its own.
+func uuidsOf(h ledger.Holding, reports []sampler.Report) []string {
+	i := slices.IndexFunc(reports, func(r sampler.Report) bool { return r.ID == h.Sensor })
+	return []string{h.Sensor, reports[i].Parts[h.Part].UUID}
+}
+
+func pick(gpus []ledger.Holding, list string, reports []sampler.Report) (picked []ledger.Holding, _ error) {
 	for name := range strings.SplitSeq(list, ",") {
 		name, before := strings.TrimSpace(name), len(picked)
+		abbreviates := func(uuid string) bool { return len(name) > len("GPU-") && strings.HasPrefix(uuid, name) }
 		for i, h := range gpus {
-			if name == strconv.Itoa(i) || (len(name) > len("GPU-") && strings.HasPrefix(h.Sensor, name)) {
+			if name == strconv.Itoa(i) || slices.ContainsFunc(uuidsOf(h, reports), abbreviates) {
 				picked = append(picked, h)
 			}
 		}

@@ -50,6 +50,7 @@ func (b *Backend) migInstances(s *sensor, minor int, whole gpu.Part) ([]gpu.Part
 			return nil, fmt.Errorf("describing MIG instance %d: %w", slot, ret)
 		}
 		name, _ := instance.GetName()
+		uuid, _ := instance.GetUUID()
 		family, _, _ := strings.Cut(whole.Model, "-")
 		s.parts = append(s.parts, instance)
 		parts = append(parts, gpu.Part{
@@ -57,6 +58,7 @@ func (b *Backend) migInstances(s *sensor, minor int, whole gpu.Part) ([]gpu.Part
 			// The GPU instance's file is left out: several compute instances can share it.
 			Files:    []string{capabilities[fmt.Sprintf("gpu%d/gi%d/ci%d/access", minor, gi, ci)]},
 			Instance: true,
+			UUID:     uuid,
 			Size:     max(1, int(attributes.ComputeInstanceSliceCount)),
 			Model:    family + " " + profile(name, attributes),
 			Order:    whole.Order,
