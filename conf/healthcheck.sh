@@ -1,5 +1,5 @@
 #!/bin/sh
-# Drains a node that has a broken GPU. The gate refuses jobs there at once, so without this the node
+# Drains a node that has a broken GPU. A governor that enforces refuses jobs there at once, so without this the node
 # would be handed the whole queue, and fail it job by job.
 #
 # slurm.conf:   HealthCheckProgram=/etc/slurm/healthcheck.sh

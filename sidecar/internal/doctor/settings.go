@@ -31,7 +31,7 @@ func (e *exam) checkEnergyType(s *installation) {
 	case onlyOurs(value):
 		e.ok(key, "%s", value)
 	case slices.Contains(names, "stepwatt"):
-		e.add(Fail, key, fmt.Sprintf("%s has a second energy plugin, and Slurm then adds every reading of a step to the last", value), fix)
+		e.add(Fail, key, fmt.Sprintf("%s has a second energy plugin, and Slurm then sums a step's running totals", value), fix)
 	default:
 		e.add(Fail, key, fmt.Sprintf("it is %s, so sacct does not get stepwatt's figures", cmp.Or(value, "not set")), fix)
 	}
@@ -43,7 +43,7 @@ func (e *exam) checkEnergyType(s *installation) {
 	for _, name := range names {
 		if slices.Contains([]string{"ipmi", "rapl", "xcc", "pm_counters", "ibmaem"}, name) {
 			e.add(Warn, "scope", fmt.Sprintf("%s measures the whole node or its CPUs, but stepwatt's totals are the GPUs' alone, so sacct's figures will change their meaning", name),
-				"tell those who bill from them, and set report.cutover to the day of the switch")
+				"tell those who bill from them, and set report.cutover to the date and time of the switch")
 			return
 		}
 	}
@@ -60,10 +60,10 @@ func (e *exam) checkSettings(s *installation) {
 		verdict, key, value, otherwise string
 		good                           func(string) bool
 	}{
-		{Fail, "JobAcctGatherType", "jobacct_gather/cgroup", "Slurm reads no step's energy", func(v string) bool { return has(strings.TrimPrefix(v, "jobacct_gather/"), "linux", "cgroup") }},
+		{Fail, "JobAcctGatherType", "jobacct_gather/linux", "Slurm reads no step's energy", func(v string) bool { return has(strings.TrimPrefix(v, "jobacct_gather/"), "linux", "cgroup") }},
 		// X11 and RunInJob imply it.
 		{Fail, "PrologFlags", adding("PrologFlags", "Contain"), "without Contain, a job's row leaves out its batch script", func(v string) bool { return has(v, "contain", "x11", "runinjob") }},
-		{Warn, "AccountingStorageTRES", adding("AccountingStorageTRES", "gres/gpu"), "`stepwatt report` has no GPU hours", func(v string) bool { return strings.Contains(v, "gres/gpu") }},
+		{Warn, "AccountingStorageTRES", adding("AccountingStorageTRES", "gres/gpu"), "`stepwatt report` has no GPU hours, and cannot notice a GPU job that was not measured", func(v string) bool { return strings.Contains(v, "gres/gpu") }},
 	} {
 		if value := s.value(rule.key); rule.good(value) {
 			e.ok(rule.key, "%s", value)
