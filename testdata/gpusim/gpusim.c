@@ -35,7 +35,7 @@ static const struct setting {
 	SETTING(counter, "ok", "missing", "frozen", "slow", "ones"),
 	SETTING(power, "ok", "missing", "stuck", "mean"),
 	SETTING(fault, "none", "hang", "lost", "crash"),
-	SETTING(model, "mi210", "mi250", "mi300x", "mi300a"),
+	SETTING(model, "mi210", "mi250", "mi300x", "mi300a", "gb200"),
 	SETTING(loss, NULL), SETTING(module, NULL), SETTING(partitions, NULL), SETTING(secondary, NULL), SETTING(bus, NULL),
 	SETTING(power_reads, NULL), SETTING(counter_reads, NULL), SETTING(process_lists, NULL),
 	SETTING(tenant_lists, NULL), SETTING(leftover, NULL), SETTING(limit, NULL), SETTING(latency, NULL),

@@ -63,7 +63,7 @@ static nvmlReturn_t read_power(struct gpu *gpu, unsigned *milliwatts)
 	if (!sim_enter(gpu))
 		return NVML_ERROR_GPU_IS_LOST;
 	gpu->power_reads++;
-	*milliwatts = shown_milliwatts(gpu) - gpu->module * 1000;
+	*milliwatts = shown_milliwatts(gpu) - (gpu->model == GB200 ? 0 : gpu->module * 1000);
 	return gpu->power == POWER_MISSING ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
 }
 
@@ -73,9 +73,11 @@ nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned *milliwatts) 
 
 nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned size)
 {
-	snprintf(name, size, "Simulated A100-SXM4-40GB");
+	const struct gpu *gpu = gpu_of(device);
+
+	snprintf(name, size, "Simulated %s", gpu->model == GB200 ? "GB200" : gpu->module ? "GH200 480GB" : "A100-SXM4-40GB");
 	if (offset_of(device)) {
-		int slices = gpu_of(device)->mig[offset_of(device) - 1];
+		int slices = gpu->mig[offset_of(device) - 1];
 
 		snprintf(name + strlen(name), size - strlen(name), " MIG %dg.%dgb", slices, 5 * slices);
 	}
@@ -85,6 +87,7 @@ nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *name, unsigned size)
 nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci)
 {
 	*pci = (nvmlPciInfo_t){ .bus = gpu_of(device)->bus };
+	snprintf(pci->busId, sizeof(pci->busId), "00000000:%02X:00.0", pci->bus);
 	return NVML_SUCCESS;
 }
 
@@ -182,7 +185,8 @@ nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUti
 	if (gpu->mig[0])
 		return NVML_ERROR_NOT_SUPPORTED;
 	if (!samples || *count <= MAX_PROCESSES) {
-		*count = MAX_PROCESSES + 1;
+		*count = samples || gpu->process_lists != 1 ? MAX_PROCESSES + 1 : 1; /* once, the list grows between two calls */
+		gpu->process_lists += samples != NULL;
 		return NVML_ERROR_INSUFFICIENT_SIZE;
 	}
 	gpu->process_lists++;
@@ -271,6 +275,31 @@ nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t instance, nvmlDeviceAttribu
 		.gpuInstanceSliceCount = slices, .computeInstanceSliceCount = slices, .memorySizeMB = 5000 * slices
 	};
 	return NVML_SUCCESS;
+}
+
+/* Only Slurm's own NVML plugin calls these. */
+
+nvmlReturn_t nvmlSystemGetNVMLVersion(char *version, unsigned size) { return snprintf(version, size, "13.580.65.06") < 0; }
+
+nvmlReturn_t nvmlDeviceGetCpuAffinity(nvmlDevice_t device, unsigned size, unsigned long *cpus)
+{
+	memset(cpus, 0, size * sizeof(*cpus));
+	return (void)device, GIVE(cpus, 3);
+}
+
+nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *processes)
+{
+	return (void)device, (void)processes, GIVE(count, 0);
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEnableState_t *state)
+{
+	return (void)device, (void)link, (void)state, NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlDeviceGetSupportedMemoryClocks(nvmlDevice_t device, unsigned *count, unsigned *clocks)
+{
+	return (void)device, (void)count, (void)clocks, NVML_ERROR_NOT_SUPPORTED;
 }
 
 #endif

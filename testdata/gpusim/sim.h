@@ -13,7 +13,7 @@ enum vendor { NVIDIA, AMD };
 enum { COUNTER_OK, COUNTER_MISSING, COUNTER_FROZEN, COUNTER_SLOW, COUNTER_ONES };
 enum { POWER_OK, POWER_MISSING, POWER_STUCK, POWER_MEAN };
 enum { FAULT_NONE, FAULT_HANG, FAULT_LOST, FAULT_CRASH };
-enum { MI210, MI250, MI300X, MI300A };
+enum { MI210, MI250, MI300X, MI300A, GB200 };
 
 /* From this instant on, the GPU draws this much. */
 struct segment {
@@ -33,7 +33,7 @@ struct gpu {
 	/* What "gpusim set" can change. */
 	int64_t counter, power, fault, model;
 	int64_t loss;       /* joules that the counter loses with each read */
-	int64_t module;     /* watts of a CPU on the same module */
+	int64_t module;     /* watts of all else on its module, which makes it a GH200 unless it is a GB200 */
 	int64_t partitions; /* AMD */
 	int64_t secondary;  /* the MI250 die that reports nothing */
 	int64_t leftover;   /* megabytes of memory that no process has */

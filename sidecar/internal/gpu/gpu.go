@@ -31,6 +31,8 @@ type Info struct {
 	Name   string
 	PCI    string
 	Scope  Scope
+	// SharesHostMemory is set if the kernel can keep its own pages in the GPU's memory.
+	SharesHostMemory bool
 	// KiloCount is the energy of 1024 counts of the energy counter.
 	KiloCount units.Energy
 	// Limit is the highest power limit that can be set, or 0 if unknown.

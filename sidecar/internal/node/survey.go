@@ -146,7 +146,7 @@ func (n *Node) describeParts(report sampler.Report) []*governor.GPU {
 	parts := make([]*governor.GPU, len(report.Parts))
 	for i, part := range report.Parts {
 		parts[i] = &governor.GPU{
-			Name: partName(report, i), Lost: report.Health == sampler.Lost, SharesHostMemory: report.Scope != gpu.ScopeGPU,
+			Name: partName(report, i), Lost: report.Health == sampler.Lost, SharesHostMemory: report.SharesHostMemory,
 			Limit: units.Scale(report.Limit, int64(part.Size), whole), Metered: metered, Holders: map[string]units.Power{},
 		}
 		if report.Memory != nil {

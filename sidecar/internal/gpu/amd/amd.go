@@ -136,7 +136,7 @@ func describe(c card) gpu.Info {
 		info.ID = "GPU-" + unique
 	}
 	if c.attribute("device") == mi300a {
-		info.Scope = gpu.ScopeAPU
+		info.Scope, info.SharesHostMemory = gpu.ScopeAPU, true
 	}
 	info.Limit, _ = c.hwmon("power1_cap_max")
 	return info

@@ -3,6 +3,7 @@ package nvidia
 import (
 	"encoding/binary"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -63,13 +64,14 @@ func (b *Backend) describe(s *sensor) {
 			s.info.Limit = units.Power(highest)
 		}
 	}
-	// Where there is a module reading, the counter covers the module, so power must too.
 	for _, field := range []uint32{nvml.FI_DEV_POWER_INSTANT, nvml.FI_DEV_POWER_AVERAGE} {
 		if power, err := s.field(field, nvml.POWER_SCOPE_MODULE); err == nil && power > 0 {
 			b.modules.Store(s.info.ID, true)
 		}
 	}
-	if _, isModule := b.modules.Load(s.info.ID); isModule {
+	// A GH200's counter covers its module, so power must too. On GB200 and GB300 two GPUs share a module,
+	// and each reports all of it.
+	if _, s.info.SharesHostMemory = b.modules.Load(s.info.ID); s.info.SharesHostMemory && strings.Contains(s.info.Name, "GH200") {
 		s.info.Scope = gpu.ScopeModule
 	}
 }
@@ -117,10 +119,15 @@ func (s *sensor) Count() (uint64, error) {
 	return count, asError(ret)
 }
 
-func (s *sensor) Activity() ([]gpu.Process, error) {
+func (s *sensor) Activity() (processes []gpu.Process, err error) {
 	if !s.has("nvmlDeviceGetProcessUtilization") {
 		return nil, gpu.ErrAbsent
 	}
+	defer func() {
+		if recover() != nil { // go-nvml does if the list grows between its two calls
+			err = nvml.ERROR_INSUFFICIENT_SIZE
+		}
+	}()
 	samples, ret := s.device.GetProcessUtilization(s.activitySeen)
 	if ret == nvml.ERROR_NOT_FOUND {
 		return nil, nil // nobody was busy
@@ -128,7 +135,6 @@ func (s *sensor) Activity() ([]gpu.Process, error) {
 	if ret != nvml.SUCCESS {
 		return nil, asError(ret)
 	}
-	var processes []gpu.Process
 	for _, sample := range samples {
 		// Drivers have listed dead processes with impossible percentages and times.
 		if sample.Pid != 0 && sample.SmUtil <= 100 && sample.TimeStamp <= uint64(time.Now().Add(time.Minute).UnixMicro()) {
