@@ -29,6 +29,10 @@ func (s *sensor) Tenants() (tenants []gpu.Tenant) {
 	if !s.has("nvmlDeviceGetComputeRunningProcesses_v3") && !s.has("nvmlDeviceGetComputeRunningProcesses_v2") {
 		return nil
 	}
+	// The first R535 drivers, which only these functions tell apart, write larger entries than the caller has room for.
+	if s.has("nvmlDeviceGetConfComputeMemSizeInfo") && !s.has("nvmlDeviceGetRunningProcessDetailList") {
+		return nil
+	}
 	for i, part := range s.parts {
 		processes, _ := part.GetComputeRunningProcesses() // none if it fails
 		for _, p := range processes {
