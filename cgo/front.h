@@ -2,6 +2,7 @@
 #ifndef STEPWATT_FRONT_H
 #define STEPWATT_FRONT_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 
@@ -71,5 +72,6 @@ int64_t since_boot(void);
 bool read_text(const char *path, char *text, size_t size);
 uint32_t leading_number(const char *text);
 void make_run_dir(void);
+void beside_front(const char *name, char path[static PATH_MAX]);
 
 #endif

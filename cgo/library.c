@@ -110,14 +110,9 @@ static forward_fn *load(void)
 	struct sigaction on_pipe;
 	struct rlimit open_files;
 	forward_fn *forward = NULL;
-	const char *slash;
 	void *handle;
-	Dl_info self;
 
-	dladdr(&state, &self);
-	slash = strrchr(self.dli_fname, '/');
-	snprintf(path, sizeof(path), "%.*s" LIBRARY, slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname);
-
+	beside_front(LIBRARY, path);
 	/* Go changes both as it starts, and tasks would inherit them. */
 	sigaction(SIGPIPE, NULL, &on_pipe);
 	getrlimit(RLIMIT_NOFILE, &open_files);

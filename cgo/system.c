@@ -1,5 +1,8 @@
 /* Small services of the operating system. */
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -42,4 +45,16 @@ void make_run_dir(void)
 {
 	if (mkdir(RUN_DIR, 0755) == 0)
 		chmod(RUN_DIR, 0755);
+}
+
+/* Gives the path of a file in the directory that we were loaded from. */
+void beside_front(const char *name, char path[static PATH_MAX])
+{
+	static const char anchor;
+	const char *slash;
+	Dl_info self;
+
+	dladdr(&anchor, &self);
+	slash = strrchr(self.dli_fname, '/');
+	snprintf(path, PATH_MAX, "%.*s%s", slash ? (int)(slash + 1 - self.dli_fname) : 0, self.dli_fname, name);
 }

@@ -24,6 +24,7 @@ double nvml/libnvidia-ml.so.1 $sim/nvml.c
 double nvml-bare/libnvidia-ml.so.1 -DBARE $sim/nvml.c
 double rocm_smi/librocm_smi64.so $sim/rocm_smi.c
 double amd_smi/libamd_smi.so $sim/amd_smi.c
+ln -s libnvidia-ml.so.1 "$common/doubles/nvml/libnvidia-ml.so"
 ln -s librocm_smi64.so "$common/doubles/rocm_smi/librocm_smi64.so.1"
 rm -r "$common/include"
 compile -o "$common/bin/gpusim" $sim/{gpusim,sim,devices}.c

@@ -19,14 +19,14 @@ flock 9
 
 packages=(slurmd slurmctld slurmdbd slurm-client libslurm-dev slurm-wlm-hdf5-plugin slurm-wlm-rsmi-plugin
 	slurm-wlm-ipmi-plugins munge mariadb-server hdf5-tools librocm-smi-dev procps iproute2 jq curl)
-if [[ $suite == bookworm ]]; then packages+=(libc6-dev); else packages+=(libamd-smi-dev systemd dbus); fi
+if [[ $suite == bookworm ]]; then packages+=(libc6-dev); else packages+=(libamd-smi-dev systemd dbus rpm); fi
 [[ $suite == trixie ]] && packages+=(prometheus)
 
 in_tree() { unshare --mount --pid --fork --kill-child --mount-proc="$tree/proc" chroot "$tree" "$@"; }
 
 install_tree() {
 	rm -rf --one-file-system "$tree" "$tree.img"
-	unshare --mount --pid --fork --kill-child debootstrap --variant=minbase "$suite" "$tree"
+	unshare --mount --pid --fork --kill-child debootstrap --variant=minbase --components=main,contrib "$suite" "$tree"
 	cp /etc/hosts /etc/resolv.conf "$tree/etc/"
 	printf '#!/bin/sh\nexit 101\n' | install -m 755 /dev/stdin "$tree/usr/sbin/policy-rc.d"
 	echo force-unsafe-io >"$tree/etc/dpkg/dpkg.cfg.d/lab"
@@ -34,6 +34,8 @@ install_tree() {
 	[[ $suite == sid ]] && echo 'Acquire::Check-Valid-Until "false";' >"$tree/etc/apt/apt.conf.d/lab"
 	in_tree apt-get update
 	in_tree env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends "${packages[@]}"
+	# Only unpacked, as it depends on NVIDIA's driver. A scenario that wants it copies it to its PluginDir.
+	in_tree sh -ec 'cd /tmp; apt-get download slurm-wlm-nvml-plugin; dpkg -x slurm-wlm-nvml-plugin_*.deb /opt/nvml; rm ./*.deb'
 	in_tree apt-get clean
 	in_tree useradd --uid 2001 --home-dir /tmp user1
 	in_tree useradd --uid 2002 --home-dir /tmp user2

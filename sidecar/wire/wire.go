@@ -26,7 +26,8 @@ const RunDir = "/run/stepwatt"
 // Socket is where the sidecar listens for plugins.
 const Socket = RunDir + "/plugin.sock"
 
-// SlurmdStamp is touched whenever slurmd loads the plugin, which is when it reads its configuration.
+// SlurmdStamp is written whenever slurmd loads the plugin, which is when it reads its configuration.
+// It has Slurm's release, a space, and the plugin's directory.
 const SlurmdStamp = RunDir + "/slurmd-started"
 
 // TraceDir has a directory for each job that can be traced.

@@ -134,9 +134,10 @@ func (s *installation) pluginDirs() []string {
 
 // daemon is a slurmd or a slurmctld on this host.
 type daemon struct {
-	name     string
-	plugins  []string // the directories from which it has loaded ours
-	metering bool     // it has loaded the library too, which only the energy role does
+	name        string
+	plugins     []string // the directories from which it has loaded ours
+	undetecting bool     // it has fallen back on no AutoDetect; 26.05 leaves no sign of that
+	metering    bool     // it has loaded the library too, which only the energy role does
 }
 
 // daemons leaves out those that we may not look into.
@@ -150,6 +151,7 @@ func daemons() (found []daemon) {
 		mappings, err := process.ProcMaps()
 		d := daemon{name: name}
 		for _, mapping := range mappings {
+			d.undetecting = d.undetecting || filepath.Base(mapping.Pathname) == "gpu_generic.so"
 			d.metering = d.metering || strings.HasPrefix(filepath.Base(mapping.Pathname), libraryFile)
 			if dir, file := filepath.Split(mapping.Pathname); strings.HasPrefix(file, frontFile) && !slices.Contains(d.plugins, filepath.Clean(dir)) {
 				d.plugins = append(d.plugins, filepath.Clean(dir))

@@ -183,7 +183,7 @@ func (e *exam) checkSensor(g api.GPU) {
 
 func (e *exam) checkGres(s *installation, node string, parts []gpu.Part) {
 	check := "GRES on " + node
-	conf, err := slurm.LoadNodeConf(s.Path, node)
+	conf, err := slurm.LoadNodeConf(s.Path, node, slurm.Build{Release: localRelease(), PluginDirs: s.pluginDirs()})
 	if err != nil {
 		e.add(Fail, check, err.Error(), "correct that line")
 		return
@@ -209,6 +209,10 @@ func (e *exam) checkGres(s *installation, node string, parts []gpu.Part) {
 		e.add(Warn, check, "Slurm offers none of its GPUs, so no job is charged", fmt.Sprintf("add Gres=gpu:%d to its NodeName line, and its files to %s", len(parts), gresConf))
 	default:
 		e.ok(check, "%s", cmp.Or(strings.Join(mapped, ", "), "no GPUs"))
+	}
+	if s.running != nil && conf.Detects(parts) && slices.ContainsFunc(daemons(), func(d daemon) bool { return d.name == "slurmd" && d.undetecting }) {
+		e.add(Fail, "AutoDetect", "slurmd is not using it, so its indexes may not be those above, and a step may be charged for the wrong GPU",
+			"let slurmd load libnvidia-ml.so or librocm_smi64.so, by that very name, or delete AutoDetect from "+gresConf+"; then restart slurmd")
 	}
 	if len(devices) > 0 && !conf.Constrained {
 		e.add(Warn, "ConstrainDevices", "a job can use GPUs that another is charged for", "set ConstrainDevices=yes in cgroup.conf, and TaskPlugin=task/cgroup in slurm.conf")

@@ -149,7 +149,7 @@ func (n *Node) apply(step *ledger.Step, r *registration, claim ledger.Claim) {
 
 // confCache keeps Slurm's configuration as slurmd has it: edits count only once slurmd has read them.
 type confCache struct {
-	slurmdStamp string // a file that the plugin touches whenever slurmd loads it
+	slurmdStamp string // a file that the plugin writes whenever slurmd loads it
 	mu          sync.Mutex
 	confs       map[[2]string]cachedConf // by path and node name
 }
@@ -177,8 +177,8 @@ func (c *confCache) load(path, node string, log *zap.Logger) (*slurm.NodeConf, e
 	if known && !slurmdStarted.IsZero() && slurmdStarted.Equal(last.slurmdStarted) {
 		return last.NodeConf, nil
 	}
-	if !known || last.Stale() {
-		conf, err := slurm.LoadNodeConf(key[0], node)
+	if !known || !slurmdStarted.IsZero() || last.Stale() { // a new slurmd may be another build
+		conf, err := slurm.LoadNodeConf(key[0], node, slurm.ReadBuild(c.slurmdStamp))
 		if err != nil && known {
 			log.Warn("keeping the last good copy of Slurm's configuration", zap.Error(err))
 			return last.NodeConf, nil

@@ -33,7 +33,7 @@ func FuzzConfiguration(f *testing.F) {
 				t.Fatal(err)
 			}
 		}
-		if conf, err := LoadNodeConf(filepath.Join(dir, "slurm.conf"), "n1"); err == nil {
+		if conf, err := LoadNodeConf(filepath.Join(dir, "slurm.conf"), "n1", Build{}); err == nil {
 			devices := conf.Devices([]gpu.Part{{File: "/dev/nvidia0"}})
 			mask := conf.Mask(StepID{}, &wire.Step{Spank: &wire.Spank{GPUs: main, Shards: other}, Probe: &wire.Probe{}}, devices)
 			if slices.ContainsFunc(devices, func(d Device) bool { return len(d) == 0 }) || slices.Min(append(mask.Step, mask.Share)) < 0 {

@@ -28,11 +28,9 @@ var detectedFiles = map[string]string{"nvml": "/dev/nvidia", "nvidia": "/dev/nvi
 func (c *NodeConf) Devices(parts []gpu.Part) []Device {
 	offered := c.offered(len(parts))
 	if c.autoDetect != "" {
-		prefix, oneVendor := detectedFiles[c.autoDetect]
-		parts = slices.DeleteFunc(slices.Clone(parts), func(p gpu.Part) bool {
-			return c.autoDetect != "full" && (!oneVendor || !strings.HasPrefix(p.File, prefix))
-		})
-		return detect(offered, parts, c.autoDetect != "nvidia")
+		method := c.method(parts)
+		parts = detected(method, parts)
+		return detect(offered, parts, func(p gpu.Part) int { return c.position(method, p, parts) })
 	}
 	var devices []Device
 	for _, r := range offered {
@@ -43,6 +41,40 @@ func (c *NodeConf) Devices(parts []gpu.Part) []Device {
 	return devices
 }
 
+// Detects reports whether the configuration has AutoDetect find any of the parts.
+func (c *NodeConf) Detects(parts []gpu.Part) bool { return len(detected(c.method(parts), parts)) > 0 }
+
+func detected(method string, parts []gpu.Part) []gpu.Part {
+	prefix, known := detectedFiles[method]
+	return slices.DeleteFunc(slices.Clone(parts), func(p gpu.Part) bool { return !known || !strings.HasPrefix(p.File, prefix) })
+}
+
+// method is the AutoDetect in effect. "full" takes the first that finds a GPU.
+func (c *NodeConf) method(parts []gpu.Part) string {
+	for _, method := range []string{"nvml", "nvidia", "rsmi"} {
+		if c.autoDetect == "full" && len(detected(method, parts)) > 0 && !c.build.lacks(method) {
+			return method
+		}
+	}
+	return c.autoDetect
+}
+
+// unplaced GPUs come last, in order of file name.
+const unplaced = math.MaxInt
+
+// position is where Slurm sorts a part that it has detected. A GPU's parts are in the library's order.
+func (c *NodeConf) position(method string, part gpu.Part, parts []gpu.Part) int {
+	switch {
+	case method == "nvidia", part.Instance && !c.build.interleavesMIG():
+		return unplaced
+	case part.Instance:
+		first := slices.IndexFunc(parts, func(p gpu.Part) bool { return p.File == part.File })
+		return slices.IndexFunc(parts[first:], Device(part.Files).Is)
+	default:
+		return part.Order
+	}
+}
+
 // offered fills each of slurm.conf's quotas from gres.conf, in order. What is left of a quota becomes
 // records without files, of which more than found could never be filled.
 func (c *NodeConf) offered(found int) []record {
@@ -51,7 +83,7 @@ func (c *NodeConf) offered(found int) []record {
 	for _, q := range c.quotas {
 		for i, r := range c.records {
 			if q.count > 0 && !taken[i] && (q.model == "" || q.model == r.model) {
-				offered, taken[i] = append(offered, record{r.model, followLinks(r.files)}), true
+				offered, taken[i] = append(offered, record{q.model, followLinks(r.files)}), true
 				q.count--
 			}
 		}
@@ -71,9 +103,8 @@ func followLinks(files []string) []string {
 	return targets
 }
 
-// detect matches records with parts. The result is in the vendor library's order where Slurm knows
-// it, and otherwise in order of file name.
-func detect(offered []record, parts []gpu.Part, libraryOrder bool) []Device {
+// detect matches records with parts, and sorts them by position, and then by file name.
+func detect(offered []record, parts []gpu.Part, position func(gpu.Part) int) []Device {
 	type placed struct {
 		Device
 		order int
@@ -87,22 +118,15 @@ func detect(offered []record, parts []gpu.Part, libraryOrder bool) []Device {
 	var list []placed
 	for _, r := range offered {
 		i := slices.IndexFunc(free, func(p gpu.Part) bool {
-			if len(r.files) > 0 {
-				return Device(r.files).Is(p)
-			}
 			// A library that gives no model name leaves us nothing to rule the part out by.
-			return p.Model == "" || strings.Contains(strings.ReplaceAll(strings.ToLower(p.Model), " ", "_"), r.model)
+			ofModel := p.Model == "" || strings.Contains(strings.ReplaceAll(strings.ToLower(p.Model), " ", "_"), r.model)
+			return ofModel && (len(r.files) == 0 || Device(r.files).Is(p))
 		})
-		switch {
-		case i >= 0 && libraryOrder:
-			list = append(list, placed{filesOf(free[i]), free[i].Order})
-		case i >= 0:
-			list = append(list, placed{filesOf(free[i]), math.MaxInt})
-		case len(r.files) > 0:
-			list = append(list, placed{r.files, math.MaxInt})
-		}
 		if i >= 0 {
+			list = append(list, placed{filesOf(free[i]), position(free[i])})
 			free = slices.Delete(free, i, i+1)
+		} else if len(r.files) > 0 {
+			list = append(list, placed{r.files, unplaced})
 		}
 	}
 	slices.SortStableFunc(list, func(a, b placed) int {

@@ -20,6 +20,7 @@ type NodeConf struct {
 	quotas     []quota  // slurm.conf's GPUs
 	records    []record // gres.conf's GPUs, one each
 	autoDetect string   // "" if off
+	build      Build
 	shards     bool
 	mps        bool
 	stamps     map[string]time.Time
@@ -38,7 +39,7 @@ type record struct {
 }
 
 // LoadNodeConf reads slurm.conf, and the gres.conf and cgroup.conf beside it.
-func LoadNodeConf(slurmConf, node string) (*NodeConf, error) {
+func LoadNodeConf(slurmConf, node string, build Build) (*NodeConf, error) {
 	reader := confReader{dir: filepath.Dir(slurmConf), stamps: map[string]time.Time{}}
 	main, err := reader.read(slurmConf, 0)
 	if err != nil {
@@ -57,7 +58,12 @@ func LoadNodeConf(slurmConf, node string) (*NodeConf, error) {
 		Constrained: strings.Contains(setting(main, "taskplugin"), "cgroup") &&
 			slices.Contains([]string{"yes", "true", "up", "1"}, setting(cgroup, "constraindevices")) &&
 			setting(cgroup, "cgroupplugin") != "disabled",
-		stamps: reader.stamps,
+		stamps: reader.stamps, build: build,
+	}
+	for _, l := range main {
+		if dirs := l.values["plugindir"]; dirs != "" {
+			conf.build.PluginDirs = filepath.SplitList(dirs)
+		}
 	}
 	if err := conf.addGres(gres, node); err != nil {
 		return nil, err
@@ -153,7 +159,7 @@ func (c *NodeConf) addGres(gres []line, node string) error {
 			}
 		}
 	}
-	if c.autoDetect = strings.ToLower(cmp.Or(local, global)); c.autoDetect == "off" {
+	if c.autoDetect = strings.ToLower(cmp.Or(local, global)); c.autoDetect == "off" || (c.autoDetect != "full" && c.build.lacks(c.autoDetect)) {
 		c.autoDetect = ""
 	}
 	return nil

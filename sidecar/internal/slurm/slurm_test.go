@@ -30,7 +30,7 @@ func write(t *testing.T, dir string, content files) string {
 
 func load(t *testing.T, content files) *NodeConf {
 	t.Helper()
-	conf, err := LoadNodeConf(write(t, t.TempDir(), content), "gpu07")
+	conf, err := LoadNodeConf(write(t, t.TempDir(), content), "gpu07", Build{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -74,6 +74,8 @@ func TestDevices(t *testing.T) {
 		"detected":                     {"Gres=gpu:4", "AutoDetect=nvml", "[[10] [2] [1 /dev/cap22] [1 /dev/cap100]]"},
 		"detected by file":             {"Gres=gpu:4", "AutoDetect=nvidia", "[[1 /dev/cap22] [1 /dev/cap100] [2] [10]]"},
 		"detected by type":             {"Gres=gpu:a10:1,gpu:a100_3g.20gb:1", "AutoDetect=nvml\nName=gpu Type=a10 File=/dev/nvidia2", "[[2] [1 /dev/cap100]]"},
+		"a type that is not the model": {"Gres=gpu:big:2", "AutoDetect=nvml\nName=gpu Type=big File=/dev/nvidia[2,10]", "[[2] [10]]"},
+		"a type that is not offered":   {"Gres=gpu:2", "AutoDetect=nvml\nName=gpu Type=big File=/dev/nvidia[2,10]", "[[10] [2]]"},
 		"detection off":                {"Gres=gpu:1", "AutoDetect=nvml\nNodeName=gpu07 AutoDetect=off Name=gpu File=/dev/nvidia3", "[[3]]"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -82,6 +84,33 @@ func TestDevices(t *testing.T) {
 				t.Errorf("got %s, want %s", got, c.want)
 			}
 		})
+	}
+}
+
+func TestDetectionGoesByTheBuild(t *testing.T) {
+	instance := func(file string, order int, capability string) gpu.Part {
+		return gpu.Part{File: file, Files: []string{capability}, Instance: true, Order: order}
+	}
+	parts := []gpu.Part{
+		instance("/dev/nvidia1", 0, "a"), instance("/dev/nvidia1", 0, "b"), instance("/dev/nvidia0", 1, "c"), instance("/dev/nvidia0", 1, "d"),
+		{File: "/dev/nvidia3", Order: 2}, {File: "/dev/nvidia2", Order: 3}, {File: "/dev/dri/renderD128"},
+	}
+	for _, c := range []struct{ release, plugin, gres, want string }{
+		{"24.11", "nvml", "AutoDetect=nvml", "[[3] [2] [0 c] [0 d] [1 a] [1 b]]"},
+		{"22.05", "nvml", "AutoDetect=nvml", "[[0 c] [1 a] [0 d] [1 b] [3] [2]]"},
+		{"24.11", "rsmi", "AutoDetect=nvml\nName=gpu File=/dev/nvidia[2-3]", "[[2] [3]]"},
+		{"26.05", "nvml", "AutoDetect=full", "[[3] [2] [0 c] [0 d] [1 a] [1 b]]"},
+		{"26.05", "nvidia", "AutoDetect=full", "[[0 c] [0 d] [1 a] [1 b] [2] [3]]"},
+	} {
+		dir := t.TempDir()
+		path := write(t, dir, files{"slurm.conf": "", "gres.conf": c.gres, "gpu_generic.so": "", "gpu_" + c.plugin + ".so": "", "stamp": c.release + " " + dir})
+		conf, err := LoadNodeConf(path, "gpu07", ReadBuild(filepath.Join(dir, "stamp")))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := strings.ReplaceAll(fmt.Sprint(conf.Devices(parts)), "/dev/nvidia", ""); got != c.want {
+			t.Errorf("%+v gave %s", c, got)
+		}
 	}
 }
 
@@ -106,7 +135,7 @@ func TestErrorsNameTheLine(t *testing.T) {
 		"include gres.conf":              "gres.conf:1: includes are nested",
 		"Name=gpu Count=many":            `gres.conf:1: bad GPU Count "many"`,
 	} {
-		_, err := LoadNodeConf(write(t, t.TempDir(), files{"slurm.conf": "", "gres.conf": gres}), "gpu07")
+		_, err := LoadNodeConf(write(t, t.TempDir(), files{"slurm.conf": "", "gres.conf": gres}), "gpu07", Build{})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q gave %v", gres, err)
 		}
@@ -116,7 +145,7 @@ func TestErrorsNameTheLine(t *testing.T) {
 func TestAFileThatChangesOrAppearsIsNoticed(t *testing.T) {
 	for _, name := range []string{"slurm.conf", "gres.conf", "nodes.conf"} {
 		dir := t.TempDir()
-		conf, err := LoadNodeConf(write(t, dir, files{"slurm.conf": "include nodes.conf", "nodes.conf": ""}), "gpu07")
+		conf, err := LoadNodeConf(write(t, dir, files{"slurm.conf": "include nodes.conf", "nodes.conf": ""}), "gpu07", Build{})
 		if err != nil || conf.Stale() {
 			t.Fatalf("stale from the start, or %v", err)
 		}
