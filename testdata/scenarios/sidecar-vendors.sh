@@ -21,7 +21,7 @@ not stepwatt daemon 2>err
 grep 'another stepwatt daemon is running' err
 not as user1 stepwatt daemon 2>err
 grep 'must run as root' err
-equal "$(stat -c %a /run/stepwatt/plugin.sock)" 600
+equal "$(stat -c %a /run/stepwatt/plugin.sock /var/lib/stepwatt/state.db | xargs) $(sidecar_status Umask)" '600 600 0022'
 as user1 stepwatt status | grep nvidia0
 
 say "a clean shutdown"
@@ -55,7 +55,9 @@ rm /etc/stepwatt/stepwatt.toml
 doubles=/opt/lab/doubles/nvml:/opt/lab/doubles/rocm_smi
 gpusim set nvidia0 watts=600 module=200
 gpusim add renderD129 model=mi300a
+for minor in 1 2; do gpusim add nvidia$minor model=gb200 watts=170 module=290; done # each reports their module's 460 W
 start_sidecar
 sleep 5
 gpu nvidia0 '.scope == "module" and .watts == 600 and .method == "counter" and .health == "ok"'
 gpu renderD129 '.scope == "apu"'
+for name in nvidia1 nvidia2; do gpu $name '.scope == "gpu" and .watts == 170 and .method == "counter" and .health == "ok"'; done

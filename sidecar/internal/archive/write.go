@@ -79,7 +79,7 @@ func (w *writer) prepare(settings Settings) error {
 	return w.service.while(identity{w.service.uid, w.admins}, func() error { return os.Chown(w.path(adminDir), -1, w.admins) })
 }
 
-// makeDir sets the mode apart, for the sidecar's umask keeps everyone out.
+// makeDir sets the mode apart, so that no umask has a say.
 func makeDir(path string, mode fs.FileMode) error {
 	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err

@@ -17,9 +17,8 @@ const crashPath = wire.RunDir + "/last-crash"
 
 // claimRunDir makes this process the node's one sidecar, and returns the last one's crash report.
 func claimRunDir() (lastCrash string, err error) {
-	syscall.Umask(0)
+	syscall.Umask(0o022) // no stricter: NVML may make /dev/nvidia-caps, which jobs must enter
 	err = os.MkdirAll(wire.RunDir, 0o755)
-	syscall.Umask(0o077)
 	var file *os.File
 	if err == nil {
 		file, err = os.OpenFile(crashPath, os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)

@@ -12,7 +12,7 @@ import (
 )
 
 // Listen replaces whatever is at the path. The caller must know that no other sidecar is running, and
-// must have a umask that keeps others out until the mode is set.
+// must have a umask that keeps others from connecting until the mode is set.
 func Listen(path string, mode fs.FileMode) (*net.UnixListener, error) {
 	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
