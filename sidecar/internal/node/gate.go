@@ -27,6 +27,7 @@ const (
 
 const (
 	decisionsKept = 100
+	tooLate       = "it had started before the sidecar could answer"
 	// deliveryTime is how long before a gate opens by itself a verdict is no longer sure to arrive.
 	deliveryTime = 50 * time.Millisecond
 )
@@ -127,7 +128,7 @@ func (n *Node) gate(step *ledger.Step, request wire.Request, seen *survey, push 
 	case step.Passage != nil, r.step.Spank == nil, step.ID == slurm.Extern, mode == Off:
 	case seen == nil || n.Now() > request.GateUntil-deliveryTime:
 		step.Passage = &ledger.Passage{Gate: ledger.Gate{Mode: mode}, Request: r.request(step, claim.Claim{})}
-		n.letThrough(step, "it had started before the sidecar could answer")
+		n.letThrough(step, tooLate)
 	default:
 		n.observe(seen)
 		n.submit(step, r, mode, push)
@@ -172,7 +173,7 @@ func (n *Node) note(step *ledger.Step, outcome governor.Outcome) {
 	}
 
 	level := zap.InfoLevel
-	if outcome.Decision.Verdict == governor.Start && outcome.Waited == 0 {
+	if outcome.Decision.Verdict == governor.Start && outcome.Waited == 0 && outcome.Decision.Reason != tooLate {
 		level = zap.DebugLevel
 	}
 	n.Log.Log(level, "decided", zap.String("step", entry.Step), zap.String("mode", entry.Mode),
