@@ -17,4 +17,4 @@ contents:
   - { src: conf/prometheus/*, dst: /usr/share/doc/stepwatt/conf/prometheus/ }
 overrides:
   deb: { depends: ["libc6 (>= 2.34)"] }
-  rpm: { depends: ["glibc >= 2.34"] }
+  rpm: { depends: ["glibc >= 2.34"], scripts: { preremove: conf/package/client-removing.sh } }

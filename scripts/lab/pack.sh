@@ -24,7 +24,7 @@ for release; do
 	for version in 1.0 1.1; do
 		C_INCLUDE_PATH=$work/$release/include make -s package BUILD="$work/build" VERSION=$version \
 			PLUGIN_DIR="/usr/lib/$(gcc -print-multiarch)/slurm-wlm" >/dev/null
-		install -D -t "$packages/$version" "$work"/build/packages/*.deb
+		install -D -t "$packages/$version" "$work"/build/packages/*
 	done
 	cp "$work/22.05.deb" "$packages/"
 done
