@@ -17,13 +17,13 @@ import (
 
 type fixedNode struct{ status api.Status }
 
-func (n fixedNode) Status(api.Viewer) api.Status                             { return n.status }
-func (fixedNode) Records(api.Viewer, api.JobName, bool) ([]api.Usage, error) { return nil, nil }
-func (fixedNode) Governor(api.Viewer) (api.Governor, <-chan struct{})        { return api.Governor{}, nil }
-func (fixedNode) LastGovernor(api.Viewer) (api.Governor, <-chan struct{})    { return api.Governor{}, nil }
-func (fixedNode) Try(uint32, string) ([]api.Trial, error)                    { return nil, nil }
-func (fixedNode) Pause() error                                               { return errors.ErrUnsupported }
-func (fixedNode) Resume()                                                    {}
+func (n fixedNode) Status(api.Viewer) api.Status                               { return n.status }
+func (fixedNode) Records(api.Viewer, api.JobName, bool, func(api.Usage)) error { return nil }
+func (fixedNode) Governor(api.Viewer) (api.Governor, <-chan struct{})          { return api.Governor{}, nil }
+func (fixedNode) LastGovernor(api.Viewer) (api.Governor, <-chan struct{})      { return api.Governor{}, nil }
+func (fixedNode) Try(uint32, string) ([]api.Trial, error)                      { return nil, nil }
+func (fixedNode) Pause() error                                                 { return errors.ErrUnsupported }
+func (fixedNode) Resume()                                                      {}
 
 func serve(t *testing.T, status api.Status) (socket string) {
 	t.Helper()

@@ -21,6 +21,9 @@ import (
 // answerLimits allow for the vendor libraries, which a pause or a resume waits for.
 var answerLimits = map[string]time.Duration{http.MethodGet: 5 * time.Second, http.MethodDelete: 5 * time.Second, http.MethodPost: 15 * time.Second}
 
+// bodyLimit is for the rest of an answer, which for a job with many steps takes seconds.
+const bodyLimit = time.Minute
+
 var errNoSidecar = errors.New("no sidecar is listening")
 
 // client talks to the status socket.
@@ -54,7 +57,7 @@ func exchange[T any](c *client, method, route string, request []byte) (answer T,
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
 		return answer, nil, fmt.Errorf("%w on %s: start `stepwatt daemon` on this node", errNoSidecar, c.socket)
 	case errors.Is(err, context.DeadlineExceeded):
-		return answer, nil, fmt.Errorf("the sidecar on %s has not answered in %s: restart it", c.socket, answerLimits[method])
+		return answer, nil, fmt.Errorf("the sidecar on %s has not answered in time: restart it", c.socket)
 	case err != nil:
 		return answer, nil, err
 	case code != http.StatusOK:
@@ -69,8 +72,10 @@ func exchange[T any](c *client, method, route string, request []byte) (answer T,
 }
 
 func (c *client) do(method, route string, content []byte) (code int, body []byte, err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), answerLimits[method])
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(context.Background())
+	defer cancel(nil)
+	limit := time.AfterFunc(answerLimits[method], func() { cancel(context.DeadlineExceeded) })
+	defer limit.Stop()
 	request, err := http.NewRequestWithContext(ctx, method, "http://stepwatt"+route, bytes.NewReader(content))
 	if err != nil {
 		return 0, nil, err
@@ -83,6 +88,7 @@ func (c *client) do(method, route string, content []byte) (code int, body []byte
 		return 0, nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
+	limit.Reset(bodyLimit)
 	body, err = io.ReadAll(response.Body)
 	return response.StatusCode, body, err
 }

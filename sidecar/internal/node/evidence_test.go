@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/render"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
@@ -38,7 +37,7 @@ func TestTheEvidenceAccountsForTheFigure(t *testing.T) {
 		c.meanwhile(r, s)
 		r.run(5 * time.Second)
 		s.end()
-		records, _ := r.Records(api.Root, api.JobName{ID: 1}, true)
+		records := r.records(1, true)
 		step, _ := render.Join(records)[0].Step("0")
 		var out strings.Builder
 		derived, use := render.Explain(&out, step), step.Records[0].Sensors[0]
@@ -68,7 +67,7 @@ func TestAStepThatIsTooQuickForTheCounterIsDoubtfulButNotItsJob(t *testing.T) {
 	r.run(3 * time.Second)
 	extern.end()
 
-	records, _ := r.Records(api.Root, api.JobName{ID: 1}, true)
+	records := r.records(1, true)
 	job, doubtful := render.Join(records)[0], 0
 	for _, step := range job.Steps {
 		if step.Records[0].Sensors[0].Doubtful {

@@ -35,11 +35,7 @@ func (r *rig) stored(job uint32) []api.Usage {
 	r.stop()
 	r.kill()
 	r.start()
-	records, err := r.Records(api.Root, api.JobName{ID: job}, false)
-	if err != nil {
-		r.t.Fatalf("%v", err)
-	}
-	return records
+	return r.records(job, false)
 }
 
 func TestTheSplitChangesAtTheInstantThatAJobComesOrGoes(t *testing.T) {

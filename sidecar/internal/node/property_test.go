@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
 	"github.com/stepwatt/stepwatt/sidecar/internal/seeded"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
@@ -143,16 +144,14 @@ func TestStepsNeverFallAndJoulesAreConserved(t *testing.T) {
 		// The stored job records, and nothing that the ledger says of itself, must fill each account.
 		billed := map[string]units.Energy{}
 		for job := range uint32(jobCount) {
-			records, err := w.Store.Records(api.JobName{ID: job})
-			if err != nil {
-				rt.Fatal(err)
-			}
-			for _, record := range records {
+			if err := w.Store.Records(api.JobName{ID: job}, func(record ledger.Record) {
 				for _, use := range record.Sensors {
 					if record.Step == nil {
 						billed[use.Sensor] += use.Energy
 					}
 				}
+			}); err != nil {
+				rt.Fatal(err)
 			}
 		}
 		for sensor, a := range w.ledger.Accounts {

@@ -60,7 +60,7 @@ func TestACounterThatFailsAtRestIsMadeGood(t *testing.T) {
 func TestLookingAtAGPUAtRestAddsNothingToTheBill(t *testing.T) {
 	for name, look := range map[string]func(r *rig, sibling *fakeStepd){
 		"status":  func(r *rig, _ *fakeStepd) { r.Status(api.Nobody) },
-		"show":    func(r *rig, _ *fakeStepd) { _, _ = r.Records(api.Root, api.JobName{ID: 1}, true) },
+		"show":    func(r *rig, _ *fakeStepd) { r.records(1, true) },
 		"slurmd":  func(r *rig, _ *fakeStepd) { r.Serve(0, wire.Request{Version: 1, Op: wire.OpNode}, nil) },
 		"sibling": func(_ *rig, sibling *fakeStepd) { sibling.call(wire.OpRead) },
 	} {

@@ -132,6 +132,13 @@ func (r *rig) start() {
 	r.Tick()
 }
 
+func (r *rig) records(job uint32, live bool) (records []api.Usage) {
+	if err := r.Records(api.Root, api.JobName{ID: job}, live, func(record api.Usage) { records = append(records, record) }); err != nil {
+		r.t.Fatalf("%v", err)
+	}
+	return records
+}
+
 // kill loses whatever has not been handed to the store.
 func (r *rig) kill() {
 	r.sampler.Close()

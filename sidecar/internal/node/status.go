@@ -79,25 +79,30 @@ func (n *Node) describeGPU(report sampler.Report, allocated bool) api.GPU {
 	return g
 }
 
-// Records lists those of a job that this viewer may see. With live, that is not only the stored ones,
+// Records hands over those of a job that this viewer may see. With live, that is not only the stored ones,
 // and one that is just being stored may come twice.
-func (n *Node) Records(viewer api.Viewer, name api.JobName, live bool) ([]api.Usage, error) {
+func (n *Node) Records(viewer api.Viewer, name api.JobName, live bool, take func(api.Usage)) error {
 	var fresh []api.Usage
 	var unstored []ledger.Record
 	if live {
 		fresh, unstored = n.liveRecords(viewer, name)
 	}
-	stored, err := n.Store.Records(name)
-	if err != nil && len(fresh)+len(unstored) > 0 {
-		err = nil // the status tells of the store's trouble
-	}
-	usages := []api.Usage{}
-	for _, record := range append(stored, unstored...) {
+	offer := func(record ledger.Record) {
 		if viewer.Sees(record.UID) {
-			usages = append(usages, record.Usage())
+			take(record.Usage())
 		}
 	}
-	return append(usages, fresh...), err
+	// If there is anything to show, the status tells of the store's trouble.
+	if err := n.Store.Records(name, offer); err != nil && len(fresh)+len(unstored) == 0 {
+		return err
+	}
+	for _, record := range unstored {
+		offer(record)
+	}
+	for _, usage := range fresh {
+		take(usage)
+	}
+	return nil
 }
 
 func (n *Node) liveRecords(viewer api.Viewer, name api.JobName) (running []api.Usage, unstored []ledger.Record) {

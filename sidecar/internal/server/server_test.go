@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -102,5 +103,44 @@ func TestOneUsersFloodIsRefusedAndCostsAnotherNothing(t *testing.T) {
 	}
 	if served >= 100*tokensAtOnce || ask(caller{Viewer: api.Viewer{UID: 2}, user: newUser()}) != http.StatusOK {
 		t.Errorf("%d were served", served)
+	}
+}
+
+// endlessJob has records until its client stops reading, or with a failure, a few.
+type endlessJob struct {
+	quietNode
+	failure error
+}
+
+func (n endlessJob) Records(_ api.Viewer, _ api.JobName, _ bool, take func(api.Usage)) error {
+	for i := 0; n.failure == nil || i < 1000; i++ {
+		take(api.Usage{Job: 7})
+	}
+	return n.failure
+}
+
+func TestAJobsRecordsAreSentAsTheyAreReadAndHoldUpNobody(t *testing.T) {
+	serve := func(node Node) (get func(route string) *http.Response) {
+		listener, dial := listen(t)
+		user := caller{Viewer: api.Viewer{UID: 1}, user: newUser()}
+		go func() {
+			_ = serveHTTP(t.Context(), listener, routes(node, nil), zap.NewNop(), func(net.Conn) caller { return user })
+		}()
+		return func(route string) *http.Response {
+			conn := dial()
+			fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: stepwatt\r\n\r\n", route)
+			response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+			if err != nil {
+				t.Fatal(err)
+			}
+			return response
+		}
+	}
+	get := serve(endlessJob{})
+	if unread, other := get("/v1/jobs/7"), get("/v1/status"); unread.StatusCode != http.StatusOK || other.StatusCode != http.StatusOK {
+		t.Errorf("got %s, and then %s", unread.Status, other.Status)
+	}
+	if _, err := io.ReadAll(serve(endlessJob{failure: io.ErrNoProgress})("/v1/jobs/7").Body); err == nil {
+		t.Error("a list that was cut short passed for whole")
 	}
 }

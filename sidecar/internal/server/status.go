@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"slices"
@@ -22,7 +23,7 @@ import (
 // Node is what the status socket shows and controls.
 type Node interface {
 	Status(api.Viewer) api.Status
-	Records(viewer api.Viewer, name api.JobName, live bool) ([]api.Usage, error)
+	Records(viewer api.Viewer, name api.JobName, live bool, take func(api.Usage)) error
 	Governor(api.Viewer) (state api.Governor, changed <-chan struct{})
 	LastGovernor(api.Viewer) (state api.Governor, changed <-chan struct{})
 	Try(uid uint32, claim string) ([]api.Trial, error)
@@ -75,16 +76,7 @@ func routes(node Node, profiler Profiler) http.Handler {
 	mux.HandleFunc("GET /v1/status", func(w http.ResponseWriter, r *http.Request) {
 		respond(w, http.StatusOK, node.Status(viewerOf(r)))
 	})
-	mux.HandleFunc("GET /v1/jobs/{id}", func(w http.ResponseWriter, r *http.Request) {
-		name, err := api.ParseJobName(r.PathValue("id"))
-		if err != nil {
-			respond(w, http.StatusBadRequest, api.Error{Error: err.Error()})
-		} else if records, err := node.Records(viewerOf(r), name, r.FormValue("live") == "true"); err != nil {
-			respond(w, http.StatusServiceUnavailable, api.Error{Error: err.Error()})
-		} else {
-			respond(w, http.StatusOK, records)
-		}
-	})
+	mux.HandleFunc("GET /v1/jobs/{id}", func(w http.ResponseWriter, r *http.Request) { listRecords(w, r, node) })
 	mux.HandleFunc("GET /v1/governor", func(w http.ResponseWriter, r *http.Request) { pollGovernor(w, r, node) })
 	mux.HandleFunc("GET /v1/governor/try", func(w http.ResponseWriter, r *http.Request) {
 		if trials, err := node.Try(viewerOf(r).UID, r.FormValue("claim")); err != nil {
@@ -97,6 +89,33 @@ func routes(node Node, profiler Profiler) http.Handler {
 	mux.Handle("POST /v1/pause", command(node, node.Pause))
 	mux.Handle("POST /v1/resume", command(node, func() error { node.Resume(); return nil }))
 	return mux
+}
+
+// listRecords sends them as they are read, so that no job's are ever all in the sidecar's memory.
+func listRecords(w http.ResponseWriter, r *http.Request, node Node) {
+	name, err := api.ParseJobName(r.PathValue("id"))
+	if err != nil {
+		respond(w, http.StatusBadRequest, api.Error{Error: err.Error()})
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	separator := "["
+	err = node.Records(viewerOf(r), name, r.FormValue("live") == "true", func(record api.Usage) {
+		_, _ = io.WriteString(w, separator)
+		if separator = ","; term.JSON(w, record) != nil {
+			panic(http.ErrAbortHandler) // the client has gone
+		}
+	})
+	switch begun := separator != "["; {
+	case begun && err != nil:
+		panic(http.ErrAbortHandler) // a part must not pass for the whole
+	case begun:
+		_, _ = io.WriteString(w, "]\n")
+	case err != nil:
+		respond(w, http.StatusServiceUnavailable, api.Error{Error: err.Error()})
+	default:
+		respond(w, http.StatusOK, []api.Usage{})
+	}
 }
 
 const longestPoll = 60 // seconds
@@ -112,7 +131,7 @@ func pollGovernor(w http.ResponseWriter, r *http.Request, node Node) {
 			return
 		}
 		if seen == state.Generation {
-			outOfTurn(r, func() {
+			outOfTurn(w, func() {
 				select {
 				case <-changed:
 				case <-time.After(time.Duration(seconds) * time.Second):

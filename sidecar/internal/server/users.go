@@ -22,6 +22,8 @@ const (
 	tokensPerSecond = 50
 	tokensAtOnce    = 200
 	tokenTime       = time.Millisecond
+	// heldBytes of an answer are gathered before any is sent.
+	heldBytes = 64 << 10
 	// refusalDelay slows down a client that asks again at once.
 	refusalDelay = 250 * time.Millisecond
 )
@@ -36,7 +38,6 @@ type userListener struct {
 type user struct {
 	conns   int // those being turned away too; the listener's lock guards it
 	serving sync.Mutex
-	waited  time.Duration // out of turn, by the request being served
 	tokens  *rate.Limiter
 }
 
@@ -108,12 +109,11 @@ func rationed(handler http.Handler) http.HandlerFunc {
 			handler.ServeHTTP(w, r)
 			return
 		} else if !c.excess {
-			// A body is read first, and the answer sent last, so that a slow client takes up no turn.
+			// A body is read first, and the answer sent out of turn, so that a slow client takes up no turn.
 			body, _ := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes+1))
 			r.Body = io.NopCloser(bytes.NewReader(body))
-			answer := &heldAnswer{ResponseWriter: w}
-			if c.inTurn(func() { handler.ServeHTTP(answer, r) }) {
-				_, _ = answer.body.WriteTo(w)
+			if t := (&turn{ResponseWriter: w, user: c.user}); t.serve(handler, r) {
+				_, _ = t.held.WriteTo(w)
 				return
 			}
 			refusal = "you have asked the sidecar too much in the last seconds: wait a moment"
@@ -125,36 +125,42 @@ func rationed(handler http.Handler) http.HandlerFunc {
 	}
 }
 
-func (u *user) inTurn(serve func()) (served bool) {
-	u.serving.Lock()
-	defer u.serving.Unlock()
-	if !u.tokens.Allow() {
+// turn is one request of a user's, and the start of its answer.
+type turn struct {
+	http.ResponseWriter
+	user   *user
+	held   bytes.Buffer
+	waited time.Duration // out of turn
+}
+
+func (t *turn) serve(handler http.Handler, r *http.Request) (served bool) {
+	t.user.serving.Lock()
+	defer t.user.serving.Unlock()
+	if !t.user.tokens.Allow() {
 		return false
 	}
-	began := time.Now()
-	serve()
-	u.tokens.ReserveN(time.Now(), min(tokensAtOnce, int((time.Since(began)-u.waited)/tokenTime)))
-	u.waited = 0
+	defer func(began time.Time) {
+		t.user.tokens.ReserveN(time.Now(), min(tokensAtOnce, int((time.Since(began)-t.waited)/tokenTime)))
+	}(time.Now())
+	handler.ServeHTTP(t, r)
 	return true
 }
 
-// outOfTurn lets a request wait for something without holding up its user's others, or paying for the time.
-func outOfTurn(r *http.Request, wait func()) {
-	c := callerOf(r)
-	if c.UID == 0 {
-		wait()
-		return
+func (t *turn) Write(p []byte) (n int, err error) {
+	if t.held.Write(p); t.held.Len() > heldBytes {
+		outOfTurn(t, func() { _, err = t.held.WriteTo(t.ResponseWriter) })
 	}
-	began := time.Now()
-	c.serving.Unlock()
+	return len(p), err
+}
+
+// outOfTurn lets a request wait for something without holding up its user's others, or paying for the time.
+func outOfTurn(w http.ResponseWriter, wait func()) {
+	if t, rationed := w.(*turn); rationed {
+		t.user.serving.Unlock()
+		defer func(began time.Time) {
+			t.user.serving.Lock()
+			t.waited += time.Since(began)
+		}(time.Now())
+	}
 	wait()
-	c.serving.Lock()
-	c.waited = time.Since(began)
 }
-
-type heldAnswer struct {
-	http.ResponseWriter
-	body bytes.Buffer
-}
-
-func (a *heldAnswer) Write(p []byte) (int, error) { return a.body.Write(p) }

@@ -210,10 +210,18 @@ func prune(all, jobs *bolt.Bucket, size int64, keep Retention, limit int) (int64
 	return size, nil
 }
 
-func (f *file) records(name api.JobName) (records []ledger.Record, err error) {
+// recordsAtOnce bounds a reader's memory, and how long it keeps a transaction open.
+const recordsAtOnce = 100
+
+// records reads some of a job's, from an index key on. The next key is nil after the last.
+func (f *file) records(name api.JobName, from []byte) (records []ledger.Record, next []byte, err error) {
 	err = f.view(func(tx *bolt.Tx) error {
 		prefix, cursor := indexPrefix(name), tx.Bucket(jobsBucket).Cursor()
-		for key, _ := cursor.Seek(prefix); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
+		for key, _ := cursor.Seek(from); bytes.HasPrefix(key, prefix); key, _ = cursor.Next() {
+			if len(records) == recordsAtOnce {
+				next = bytes.Clone(key)
+				break
+			}
 			var record ledger.Record
 			if err := unseal(tx.Bucket(recordsBucket).Get(key[len(prefix):]), &record); err != nil {
 				return err
@@ -224,5 +232,5 @@ func (f *file) records(name api.JobName) (records []ledger.Record, err error) {
 		}
 		return nil
 	})
-	return records, err
+	return records, next, err
 }

@@ -125,15 +125,19 @@ func notify(c chan<- struct{}) {
 	}
 }
 
-// Records returns those of a job that are safely on disk, oldest first.
-func (s *Store) Records(name api.JobName) ([]ledger.Record, error) {
+// Records hands over those of a job that are safely on disk, oldest first. No transaction is open while
+// they are taken, and a job can have tens of thousands.
+func (s *Store) Records(name api.JobName, take func(ledger.Record)) error {
 	f, err := s.opened()
-	if err != nil {
-		return nil, err
+	for next := indexPrefix(name); err == nil && next != nil; {
+		var records []ledger.Record
+		records, next, err = f.records(name, next)
+		for _, record := range records {
+			take(record)
+		}
 	}
-	records, err := f.records(name)
 	s.suspect(err)
-	return records, err
+	return err
 }
 
 // Waiting returns those of a job that are not known to be on disk yet.

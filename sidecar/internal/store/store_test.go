@@ -95,7 +95,7 @@ func TestFormatOneOpensWhole(t *testing.T) {
 			dir := t.TempDir()
 			prepare(dir)
 			s := open(t, dir)
-			diff := cmp.Diff(state, s.State(), cmpopts.IgnoreUnexported(ledger.Account{}, ledger.Step{}, ledger.Tab{}, ledger.Ledger{})) + cmp.Diff(records, must(s.Records(api.JobName{ID: 7})))
+			diff := cmp.Diff(state, s.State(), cmpopts.IgnoreUnexported(ledger.Account{}, ledger.Step{}, ledger.Tab{}, ledger.Ledger{})) + cmp.Diff(records, recordsOf(s, 7))
 			if diff != "" || s.Status().Stored != 2 || s.State().Ledger.Steps()[0].Job().ID != 7 {
 				t.Error(diff, s.Status())
 			}
@@ -113,11 +113,29 @@ func jobRecords(first, count int, end time.Time) (records []ledger.Record) {
 	return records
 }
 
+func recordsOf(s *Store, job uint32) (records []ledger.Record) {
+	must(0, s.Records(api.JobName{ID: job}, func(record ledger.Record) { records = append(records, record) }))
+	return records
+}
+
+func TestAJobWithManyStepsIsReadWholeAndInOrder(t *testing.T) {
+	for _, count := range []int{recordsAtOnce, 2*recordsAtOnce + 1} {
+		dir, records := t.TempDir(), jobRecords(7, count+1, time.Now())
+		for i := range count {
+			records[i].ID, records[i].Restarts = 7, i
+		}
+		save(dir, forever, emptyState(), records...)
+		if diff := cmp.Diff(records[:count], recordsOf(open(t, dir), 7)); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
+
 func TestOldRecordsGo(t *testing.T) {
 	dir, keep := t.TempDir(), Retention{Age: 24 * time.Hour, Bytes: 1 << 30}
 	save(dir, forever, emptyState(), jobRecords(1, 2, time.Now().Add(-25*time.Hour))...)
 	save(dir, keep, emptyState(), jobRecords(3, 1, time.Now().Add(-23*time.Hour))...)
-	if s := open(t, dir); len(must(s.Records(api.JobName{ID: 2}))) != 0 || len(must(s.Records(api.JobName{ID: 3}))) != 1 {
+	if s := open(t, dir); len(recordsOf(s, 2)) != 0 || len(recordsOf(s, 3)) != 1 {
 		t.Error("the wrong records went")
 	}
 }
@@ -128,7 +146,7 @@ func TestTheFileStopsGrowingAtItsLimit(t *testing.T) {
 		save(dir, keep, emptyState(), jobRecords(400*batch, 400, time.Now())...)
 	}
 	s := open(t, dir)
-	if len(must(s.Records(api.JobName{ID: 0}))) != 0 || len(must(s.Records(api.JobName{ID: 13_500}))) != 1 || s.Status().Bytes > 2*keep.Bytes {
+	if len(recordsOf(s, 0)) != 0 || len(recordsOf(s, 13_500)) != 1 || s.Status().Bytes > 2*keep.Bytes {
 		t.Errorf("the wrong records went, or the file is too large: %+v", s.Status())
 	}
 }
