@@ -2,7 +2,6 @@ package slurm
 
 import (
 	"cmp"
-	"math"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -104,13 +103,8 @@ func (c *NodeConf) share(spank *wire.Spank) int {
 // parseIndexes reads "0,2". If AutoDetect found GPUs that we have not, every index may have shifted, so
 // each is moved to one that has no device.
 func (c *NodeConf) parseIndexes(list string, devices []Device) []int {
-	var offered, shift int
-	for _, q := range c.quotas {
-		if q.count < math.MaxInt {
-			offered += q.count
-		}
-	}
-	if c.autoDetect != "" && len(devices) < offered {
+	var shift int
+	if c.autoDetect != "" && len(devices) < c.Offered() {
 		shift = len(devices)
 	}
 	var indexes []int

@@ -195,3 +195,14 @@ func (c *NodeConf) HasGPUs() bool {
 
 // Shares reports whether several jobs can hold one of the node's GPUs.
 func (c *NodeConf) Shares() bool { return c.shards || c.mps }
+
+// Offered is how many GPUs slurm.conf gives the node, or -1 if it has no line there.
+func (c *NodeConf) Offered() (count int) {
+	for _, q := range c.quotas {
+		if q.count == math.MaxInt {
+			return -1
+		}
+		count += q.count
+	}
+	return count
+}

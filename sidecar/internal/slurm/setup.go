@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -123,15 +122,4 @@ func ParseShownConfig(output string) map[string]string {
 		}
 	}
 	return values
-}
-
-// Offered is how many GPUs slurm.conf gives the node, or -1 if it has no line there.
-func (c *NodeConf) Offered() (count int) {
-	for _, q := range c.quotas {
-		if q.count == math.MaxInt {
-			return -1
-		}
-		count += q.count
-	}
-	return count
 }
