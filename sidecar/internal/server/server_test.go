@@ -10,6 +10,8 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -81,7 +83,8 @@ func TestTheStatusSocketSaysWhichLimitWasPassed(t *testing.T) {
 		_ = conn.Close()
 	}
 	ask("GET /v1/status HTTP/1.0\r\n\r\n", "200 OK")
-	ask("GET /"+strings.Repeat("x", 20<<10)+" HTTP/1.0\r\n\r\n", "431")
+	ask("GET /"+strings.Repeat("x", 8<<10)+" HTTP/1.0\r\n\r\n", "431")
+	ask("GET /v1/status?"+strings.Repeat("x", 8000)+" HTTP/1.0\r\n\r\n", "200 OK")
 	ask("POST /v1/traces HTTP/1.0\r\nContent-Length: 20000\r\n\r\n"+strings.Repeat(" ", 20000), "up to 16 KiB")
 	for range maxConnsPerUser {
 		dial()
@@ -142,5 +145,24 @@ func TestAJobsRecordsAreSentAsTheyAreReadAndHoldUpNobody(t *testing.T) {
 	}
 	if _, err := io.ReadAll(serve(endlessJob{failure: io.ErrNoProgress})("/v1/jobs/7").Body); err == nil {
 		t.Error("a list that was cut short passed for whole")
+	}
+}
+
+func TestAUsersLongListsAreEachPaidForBeforeTheNext(t *testing.T) {
+	var begun atomic.Int32
+	handler := rationed(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		begun.Add(1)
+		for range 10 {
+			_, _ = w.Write(make([]byte, heldBytes+1))
+			time.Sleep(tokensAtOnce * tokenTime / 10)
+		}
+	}))
+	ctx := context.WithValue(t.Context(), callerKey{}, caller{Viewer: api.Viewer{UID: 1}, user: newUser()})
+	var asking sync.WaitGroup
+	for range maxConnsPerUser {
+		asking.Go(func() { handler(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, "GET", "/v1/jobs/7", nil)) })
+	}
+	if asking.Wait(); begun.Load() > maxConnsPerUser/4 {
+		t.Errorf("%d were served", begun.Load())
 	}
 }

@@ -50,8 +50,9 @@ func ServeMetrics(ctx context.Context, listener net.Listener, node Node, viewer 
 func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *zap.Logger, identify func(net.Conn) caller) error {
 	server := &http.Server{
 		Handler:           rationed(handler),
-		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: (longestPoll + 10) * time.Second, WriteTimeout: (longestPoll + 10) * time.Second, IdleTimeout: 30 * time.Second, MaxHeaderBytes: 8 << 10,
-		ErrorLog: zap.NewStdLog(log),
+		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: (longestPoll + 10) * time.Second, WriteTimeout: (longestPoll + 10) * time.Second, IdleTimeout: 30 * time.Second,
+		MaxHeaderBytes: 4 << 10, // net/http allows 4 KiB more
+		ErrorLog:       zap.NewStdLog(log),
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, callerKey{}, identify(conn))
 		},
@@ -76,7 +77,7 @@ func routes(node Node, profiler Profiler) http.Handler {
 	mux.HandleFunc("GET /v1/status", func(w http.ResponseWriter, r *http.Request) {
 		respond(w, http.StatusOK, node.Status(viewerOf(r)))
 	})
-	mux.HandleFunc("GET /v1/jobs/{id}", func(w http.ResponseWriter, r *http.Request) { listRecords(w, r, node) })
+	mux.HandleFunc("GET "+jobsRoute+"{id}", func(w http.ResponseWriter, r *http.Request) { listRecords(w, r, node) })
 	mux.HandleFunc("GET /v1/governor", func(w http.ResponseWriter, r *http.Request) { pollGovernor(w, r, node) })
 	mux.HandleFunc("GET /v1/governor/try", func(w http.ResponseWriter, r *http.Request) {
 		if trials, err := node.Try(viewerOf(r).UID, r.FormValue("claim")); err != nil {
@@ -90,6 +91,8 @@ func routes(node Node, profiler Profiler) http.Handler {
 	mux.Handle("POST /v1/resume", command(node, func() error { node.Resume(); return nil }))
 	return mux
 }
+
+const jobsRoute = "/v1/jobs/"
 
 // listRecords sends them as they are read, so that no job's are ever all in the sidecar's memory.
 func listRecords(w http.ResponseWriter, r *http.Request, node Node) {

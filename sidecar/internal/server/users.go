@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -22,7 +23,7 @@ const (
 	tokensPerSecond = 50
 	tokensAtOnce    = 200
 	tokenTime       = time.Millisecond
-	// heldBytes of an answer are gathered before any is sent.
+	// heldBytes of a list are gathered before any is sent.
 	heldBytes = 64 << 10
 	// refusalDelay slows down a client that asks again at once.
 	refusalDelay = 250 * time.Millisecond
@@ -38,6 +39,7 @@ type userListener struct {
 type user struct {
 	conns   int // those being turned away too; the listener's lock guards it
 	serving sync.Mutex
+	listing sync.Mutex // taken first. A list leaves its turn as it is sent, so the next must wait until it is paid for.
 	tokens  *rate.Limiter
 }
 
@@ -112,7 +114,7 @@ func rationed(handler http.Handler) http.HandlerFunc {
 			// A body is read first, and the answer sent out of turn, so that a slow client takes up no turn.
 			body, _ := io.ReadAll(io.LimitReader(r.Body, maxBodyBytes+1))
 			r.Body = io.NopCloser(bytes.NewReader(body))
-			if t := (&turn{ResponseWriter: w, user: c.user}); t.serve(handler, r) {
+			if t := (&turn{ResponseWriter: w, user: c.user, list: strings.HasPrefix(r.URL.Path, jobsRoute)}); t.serve(handler, r) {
 				_, _ = t.held.WriteTo(w)
 				return
 			}
@@ -129,11 +131,16 @@ func rationed(handler http.Handler) http.HandlerFunc {
 type turn struct {
 	http.ResponseWriter
 	user   *user
+	list   bool // of a job's records, which are too many to hold
 	held   bytes.Buffer
 	waited time.Duration // out of turn
 }
 
 func (t *turn) serve(handler http.Handler, r *http.Request) (served bool) {
+	if t.list {
+		t.user.listing.Lock()
+		defer t.user.listing.Unlock()
+	}
 	t.user.serving.Lock()
 	defer t.user.serving.Unlock()
 	if !t.user.tokens.Allow() {
@@ -147,7 +154,7 @@ func (t *turn) serve(handler http.Handler, r *http.Request) (served bool) {
 }
 
 func (t *turn) Write(p []byte) (n int, err error) {
-	if t.held.Write(p); t.held.Len() > heldBytes {
+	if t.held.Write(p); t.list && t.held.Len() > heldBytes {
 		outOfTurn(t, func() { _, err = t.held.WriteTo(t.ResponseWriter) })
 	}
 	return len(p), err
