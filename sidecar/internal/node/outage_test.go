@@ -127,9 +127,10 @@ func TestAfterAPauseAGPUIsLostOnlyIfItsLibraryWorksAndLacksIt(t *testing.T) {
 		meanwhile func(*rig)
 		lost      bool
 	}{
-		"its library does not start": {func(r *rig) { r.unloaded = true }, false},
-		"another is in its place":    {func(r *rig) { r.gpus[0].info.ID = "new" }, false},
-		"it is gone":                 {func(r *rig) { r.gpus = r.gpus[1:] }, true},
+		"its library does not start":    {func(r *rig) { r.unloaded = true }, false},
+		"another is in its place":       {func(r *rig) { r.gpus[0].info.ID = "new" }, false},
+		"another has moved to its file": {func(r *rig) { r.gpus[1].info.Parts, r.gpus = r.gpus[0].info.Parts, r.gpus[1:] }, true},
+		"it is gone":                    {func(r *rig) { r.gpus = r.gpus[1:] }, true},
 	} {
 		r := setUp(t)
 		_ = r.Pause()

@@ -32,7 +32,10 @@ func (n *Node) Status(viewer api.Viewer) api.Status {
 	}
 	status.Libraries, status.Paused = libraries, paused
 	reports, demand := n.sampler.Reports(), n.demand()
-	for _, report := range withoutReplaced(reports) {
+	for _, report := range reports {
+		if report.Swapped {
+			continue
+		}
 		status.GPUs = append(status.GPUs, n.describeGPU(report, demand[report.ID] != sampler.Idle))
 		if report.Health == sampler.Lost {
 			status.Faults = append(status.Faults, fmt.Sprintf("%s is lost or needs a reset", partName(report, 0)))

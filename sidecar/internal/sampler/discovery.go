@@ -100,7 +100,7 @@ func (s *Sampler) adopt(device gpu.Sensor) {
 	info := device.Info()
 	x := s.find(info.ID)
 	if x == nil {
-		x = &sensor{meter: meter.New(SpecOf(info), s.now()), logged: Healthy}
+		x = &sensor{meter: meter.New(SpecOf(info), s.now()), logged: Healthy, foundIn: s.version}
 		if mark, ok := s.marks[info.ID]; ok {
 			x.meter = meter.Resume(SpecOf(info), mark)
 		}
@@ -133,7 +133,9 @@ func (s *Sampler) Pause() error {
 	s.locked(func() {
 		s.paused = true
 		for _, x := range s.sensors {
-			x.device = nil
+			if x.device != nil {
+				x.device, x.releasedIn = nil, s.version
+			}
 		}
 	})
 	var failures []error

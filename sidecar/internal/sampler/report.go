@@ -3,6 +3,7 @@ package sampler
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"go.uber.org/zap"
 
@@ -30,6 +31,7 @@ type Report struct {
 	meter.State
 	Health  Health
 	Present bool // found by the last discovery
+	Swapped bool // it is gone, and a GPU that is new since then has its device file
 	Mark    meter.Mark
 	// These are empty unless they are recent.
 	Memory   []gpu.Memory
@@ -69,6 +71,9 @@ func (r Report) Sighting() snapshot.Sighting {
 
 func (s *Sampler) report(x *sensor) Report {
 	r := Report{Info: x.info, State: x.meter.State(s.now()), Health: Healthy, Present: x.device != nil, Mark: x.meter.Mark()}
+	r.Swapped = !r.Present && slices.ContainsFunc(s.sensors, func(other *sensor) bool {
+		return other.foundIn >= x.releasedIn && other.info.Parts[0].File == x.info.Parts[0].File
+	})
 	unmeasured := func(health Health, why string) {
 		r.Health, r.State = health, meter.State{Method: meter.Unmeasured, Warning: why}
 	}

@@ -48,6 +48,7 @@ type sensor struct {
 	// The sampler's lock guards the rest.
 	device                       gpu.Sensor // nil while its library is released
 	info                         gpu.Info
+	foundIn, releasedIn          int // the sampler's version when it was first found, and last let go
 	meter                        *meter.Meter
 	budget                       budget
 	powerAt, countAt, activityAt time.Duration // when each was last asked for
