@@ -38,14 +38,15 @@ $(BUILD)/libstepwatt.so: FORCE
 
 $(BUILD)/acct_gather_energy_stepwatt.so: FORCE
 	@mkdir -p $(@D)
+	$(if $(SLURM_PREFIX),$(if $(wildcard $(SLURM_PREFIX)/include/slurm/spank.h),,$(error SLURM_PREFIX has no include/slurm/spank.h: $(SLURM_PREFIX))))
 	$(CC) $(CFLAGS) $(SLURM_INCLUDE) $(LDFLAGS) $(FRONT_FLAGS) -o $@ cgo/*.c cgo/claim/claim.c -ldl
 
 $(BUILD)/share: FORCE
 	go run -buildvcs=false ./sidecar/cmd/manual $@
 
-# It builds only what is missing, since root may have no Go. install(1) replaces each file instead of
-# writing into it, so running steps keep their old copy.
-install: $(filter-out $(wildcard $(BUILT)),$(BUILT)) ## Install under DESTDIR and PREFIX, and into Slurm's PluginDir, or PLUGIN_DIR
+# Go's parts are built only if they are missing, since root may have no Go. The front always is, lest it be
+# another Slurm's. install(1) replaces each file instead of writing into it, so running steps keep their old copy.
+install: $(filter-out $(wildcard $(BUILT)),$(BUILT)) $(BUILD)/acct_gather_energy_stepwatt.so ## Install under DESTDIR and PREFIX, and into Slurm's PluginDir, or PLUGIN_DIR
 	dir='$(PLUGIN_DIR)' && dir=$${dir:-$$(scripts/plugin-dir.sh)} && \
 		install -D -m 644 -t "$(DESTDIR)$$dir" $(BUILD)/libstepwatt.so $(BUILD)/acct_gather_energy_stepwatt.so
 	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/stepwatt
