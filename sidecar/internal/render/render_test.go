@@ -2,6 +2,7 @@ package render
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -80,5 +81,15 @@ func TestOnlyAGPUThatWasWatchedAndStayedCoolNeverWorked(t *testing.T) {
 		if advice := Join([]api.Usage{idle})[0].advice(); len(advice) != 1 || strings.Contains(advice[0], "never worked") != c.never {
 			t.Errorf("%+v gave %q", c, advice)
 		}
+	}
+}
+
+func TestADoubtfulStepIsMarkedInItsJobsList(t *testing.T) {
+	quick := record("a", "1", 0, 0, 72)
+	quick.Sensors[0].Doubtful = true
+	var out strings.Builder
+	Show(&out, Join([]api.Usage{record("a", "", 0, 0, 100), record("a", "0", 0, 0, 28), quick}), units.Factors{})
+	if strings.Count(out.String(), "(doubtful)") != 1 || RecordRow(quick)[slices.Index(RecordHeader, "Doubtful")] != "true" {
+		t.Error(out.String(), RecordRow(quick))
 	}
 }

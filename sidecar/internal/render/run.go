@@ -97,6 +97,10 @@ func (r Run) Joules() (total *float64) {
 	return total
 }
 
+func (r Run) doubtful() bool {
+	return slices.ContainsFunc(r.gpus(), func(g gpuUse) bool { return g.Doubtful })
+}
+
 func (r Run) running() bool {
 	return slices.ContainsFunc(r.Records, func(u api.Usage) bool { return u.End.IsZero() })
 }
