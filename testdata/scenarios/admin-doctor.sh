@@ -33,6 +33,7 @@ finds FAIL 'plugstack.conf .*Unix line ending' 'sed -i "s/$/\r/" plugstack.conf'
 finds FAIL 'plugstack.conf .*must share one' 'sed -i "s|optional |&/opt/lab/plugins/|" plugstack.conf'
 finds FAIL 'GRES on n1 .*no sensor was found for 3=/dev/nvidia7' 'echo "Name=gpu File=/dev/nvidia[0-2,7]" >gres.conf'
 finds FAIL 'GRES on n1 .*offers 4 GPUs, but only 2' 'echo "Name=gpu File=/dev/nvidia[0-1]" >gres.conf'
+finds FAIL 'GRES on n1 .*Slurm has no gpu_nvml.so' 'echo AutoDetect=nvml >gres.conf'
 finds FAIL 'slurm.conf ' 'rm slurm.conf'
 
 say "the plugin's place and release"

@@ -152,7 +152,7 @@ func date(target *time.Time) setter {
 			value = t.Format(time.RFC3339)
 		}
 		text, ok := value.(string)
-		for _, layout := range []string{"", time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04:05", time.DateTime, time.RFC3339} {
+		for _, layout := range []string{"", time.DateOnly, "2006-01-02T15:04", "2006-01-02T15:04:05", "2006-01-02 15:04", time.DateTime, time.RFC3339} {
 			if t, err := time.ParseInLocation(layout, text, time.Local); ok && err == nil && (text == "" || t.Year() > 1970) {
 				if *target = t; text == "" {
 					*target = time.Time{}
@@ -160,7 +160,7 @@ func date(target *time.Time) setter {
 				return nil
 			}
 		}
-		return refuse(value, "a date such as 2026-01-31")
+		return refuse(value, "a date such as 2026-01-31 or 2026-01-31T14:30:00")
 	}
 }
 

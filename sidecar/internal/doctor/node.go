@@ -203,6 +203,8 @@ func (e *exam) checkGres(s *installation, node string, parts []gpu.Part) {
 		e.add(Warn, check, "slurm.conf has no such node, so unless it is a dynamic one, nothing was checked", "give --node a name that `sinfo -N` lists")
 	case len(devices) > 0 && !has(s.value("GresTypes"), "gpu"):
 		e.add(Fail, check, "GresTypes lacks gpu, so Slurm hands out no GPUs", s.howToSet("GresTypes", strings.TrimPrefix(s.Get("GresTypes").Value+",gpu", ","), func(v string) bool { return has(v, "gpu") }))
+	case offered > len(devices) && conf.Lacks != "":
+		e.add(Fail, check, fmt.Sprintf("AutoDetect=%[1]s finds nothing, as Slurm has no gpu_%[1]s.so", conf.Lacks), "install that plugin of Slurm's, or give each GPU a File= in "+gresConf)
 	case offered > len(devices):
 		e.add(Fail, check, fmt.Sprintf("slurm.conf offers %d GPUs, but only %d have a device file", offered, len(devices)), "give each a File= in "+gresConf+", or use AutoDetect")
 	case len(devices) == 0 && len(parts) > 0:

@@ -16,6 +16,8 @@ import (
 type NodeConf struct {
 	// Constrained is true if the kernel keeps each job to its own devices.
 	Constrained bool
+	// Lacks is the AutoDetect that gres.conf asks for, if Slurm has no plugin for it.
+	Lacks string
 
 	quotas     []quota  // slurm.conf's GPUs
 	records    []record // gres.conf's GPUs, one each
@@ -159,8 +161,12 @@ func (c *NodeConf) addGres(gres []line, node string) error {
 			}
 		}
 	}
-	if c.autoDetect = strings.ToLower(cmp.Or(local, global)); c.autoDetect == "off" || (c.autoDetect != "full" && c.build.lacks(c.autoDetect)) {
-		c.autoDetect = ""
+	switch method := strings.ToLower(cmp.Or(local, global, "off")); {
+	case method == "off":
+	case method != "full" && c.build.lacks(method):
+		c.Lacks = method
+	default:
+		c.autoDetect = method
 	}
 	return nil
 }
