@@ -1,4 +1,4 @@
-/* A double of libnvidia-ml. With -DBARE it has only what the oldest drivers have. */
+/* A double of libnvidia-ml. With -DBARE it has only what the oldest drivers have, and with -DEARLY_R535 that driver's mark. */
 #include <stdio.h>
 #include <string.h>
 
@@ -276,6 +276,13 @@ nvmlReturn_t nvmlDeviceGetAttributes_v2(nvmlDevice_t instance, nvmlDeviceAttribu
 	};
 	return NVML_SUCCESS;
 }
+
+#ifdef EARLY_R535
+nvmlReturn_t nvmlDeviceGetConfComputeMemSizeInfo(nvmlDevice_t device, nvmlConfComputeMemSizeInfo_t *sizes)
+{
+	return (void)device, (void)sizes, NVML_ERROR_NOT_SUPPORTED;
+}
+#endif
 
 /* Only Slurm's own NVML plugin calls these. */
 
