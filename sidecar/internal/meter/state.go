@@ -85,6 +85,7 @@ func Resume(spec Spec, mark Mark) *Meter {
 	m.power.last, m.power.changedAt, m.rejected = mark.Power, mark.At, mark.Rejected
 	if mark.Count != nil {
 		m.anchor.count, m.anchored, m.base.energy = *mark.Count, true, -mark.Ahead
+		m.anchor.integral = -max(0, mark.Ahead) // the count is that much older than the mark, by power too
 	}
 	return m
 }

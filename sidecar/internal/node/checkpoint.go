@@ -77,6 +77,17 @@ func (n *Node) checkpoint(step *ledger.Step, r *registration, reports []sampler.
 	return encoded
 }
 
+// unrecorded takes from a job's standing what the same stretch of it already has in a record.
+func (n *Node) unrecorded(s standing, job *ledger.Job, sensor string) standing {
+	for _, closed := range n.abandoned {
+		tab := closed.Tabs[sensor]
+		if jobKey(closed.JobInfo) == jobKey(job.JobInfo) && tab != nil && tab.Opened != nil && s.Opened != nil && tab.Opened.At == s.Opened.At {
+			s.Energy, s.Whole, s.Gap, s.Opened = max(0, s.Energy-tab.Read.Energy), max(0, s.Whole-tab.Read.Whole), max(0, s.Gap-tab.Read.Gap), nil
+		}
+	}
+	return s
+}
+
 // resume credits the step with its checkpoint, and with what the counters have gained since.
 func (n *Node) resume(step *ledger.Step, r *registration) {
 	if len(r.pending) == 0 {
@@ -97,7 +108,10 @@ func (n *Node) resume(step *ledger.Step, r *registration) {
 			// checkpoint has. From here the checkpoint alone counts.
 			step.Exempt(report.ID, entry.Mark.At)
 			r.restoredStep, r.restoredJob = false, false
+		} else if r.restoredStep && r.restoredJob {
+			delete(r.pending, report.ID) // the store has gone further, and later checkpoints must too
 		}
+		entry.Job = n.unrecorded(entry.Job, step.Job(), report.ID)
 		entry.Step.reopen(step.Tabs[report.ID])
 		entry.Job.reopen(step.Job().Tabs[report.ID])
 		n.ledger.Raise(step, report.ID,

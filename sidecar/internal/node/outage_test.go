@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/render"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 	"github.com/stepwatt/stepwatt/sidecar/internal/units"
 	"github.com/stepwatt/stepwatt/sidecar/wire"
@@ -140,4 +141,50 @@ func TestAfterAPauseAGPUIsLostOnlyIfItsLibraryWorksAndLacksIt(t *testing.T) {
 			t.Errorf("%s: got faults %q and %d GPUs", name, status.Faults, len(status.GPUs))
 		}
 	}
+}
+
+func TestAJobThatACrashClosesTooSoonIsRecordedOnce(t *testing.T) {
+	r := setUp(t)
+	first := r.launch(1, 0, "0", "0")
+	r.run(12 * time.Second)
+	second := r.launch(1, 1, "0", "0") // too late for the store
+	r.kill()
+	first.gone = true
+	r.pass(time.Second)
+	r.start()
+	second.call(wire.OpBegin)
+	r.run(2 * time.Second)
+	wantJoules(t, second.end(), 300)
+	if got := *render.Join(r.stored(1))[0].Joules(); got != 1500 {
+		t.Errorf("the job's records have %g J", got)
+	}
+}
+
+func TestACheckpointKeepsUpWhenItsGPUIsLostAfterARestart(t *testing.T) {
+	r := setUp(t)
+	a := r.launch(1, 0, "2", "2")
+	r.stop()
+	r.kill()
+	r.pass(time.Second)
+	r.start()
+	a.call(wire.OpBegin)
+	r.gpus[2].lost = true
+	r.run(12 * time.Second)
+	wantJoules(t, a.call(wire.OpRead), 100)
+	r.kill()
+	r.forget()
+	r.start()
+	wantJoules(t, a.call(wire.OpRead), 100)
+}
+
+func TestWhatWasBridgedBeforeARestartIsNotChargedToTheNextJob(t *testing.T) {
+	r := setUp(t)
+	r.run(2 * time.Second)
+	r.gpus[0].noCounter = true
+	r.run(2 * time.Second)
+	r.stored(0)
+	a := r.launch(1, 0, "0", "0")
+	r.gpus[0].noCounter = false
+	r.run(3 * time.Second)
+	wantJoules(t, a.end(), 300)
 }

@@ -2,6 +2,7 @@ package node
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/ledger"
@@ -33,6 +34,8 @@ type saving struct {
 // recovery is what a restart leaves to be done.
 type recovery struct {
 	restored map[*ledger.Job]bool
+	// abandoned jobs had no stored step left. One that began just before a crash may yet come with their figures.
+	abandoned []*ledger.Job
 	// A shared sensor's energy waits until jobs that began while the sidecar was down have reconnected.
 	deferred   map[string][]meter.Usage // nil once that is over
 	deferUntil time.Duration
@@ -53,8 +56,10 @@ func (n *Node) restore() {
 		}
 	}
 	n.setBootTime()
+	stored := slices.Clone(n.ledger.Jobs)
 	n.sweep(0)
 	n.recovery = recovery{restored: map[*ledger.Job]bool{}, deferred: map[string][]meter.Usage{}}
+	n.abandoned = slices.DeleteFunc(stored, func(job *ledger.Job) bool { return len(job.Steps) > 0 })
 	for _, step := range n.ledger.Steps() {
 		n.restored[step.Job()] = true
 		n.readmit(step)
