@@ -1,6 +1,7 @@
 package node
 
 import (
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -76,7 +77,9 @@ func (w *world) actions() map[string]func(*rapid.T) {
 			g := anyGPU(t)
 			switch fault := rapid.SampledFrom([]string{"frozen", "lost", "missing", "reset", "leap", "none"}).Draw(t, "fault"); fault {
 			case "reset":
-				g.counter = 0
+				if g.counter > math.MaxUint32 { // from below that, nothing could tell it from a wrap
+					g.counter = 0
+				}
 			case "leap":
 				g.counter += 1e13
 			default:
