@@ -100,15 +100,16 @@ func (n *Node) resume(step *ledger.Step, r *registration) {
 			continue
 		}
 		var missed meter.Usage
-		if report.Method != meter.Unmeasured {
+		switch {
+		case report.Method != meter.Unmeasured:
 			missed = meter.Between(sampler.SpecOf(report.Info), entry.Mark, report.Mark)
 			delete(r.pending, report.ID)
-		} else if step.Job().Tabs[report.ID] != nil && step.Job().Tabs[report.ID].Through < entry.Mark.At {
+		case step.Job().Tabs[report.ID] != nil && step.Job().Tabs[report.ID].Through < entry.Mark.At:
 			// The meter has yet to recover the time since the store's last write, part of which the
 			// checkpoint has. From here the checkpoint alone counts.
 			step.Exempt(report.ID, entry.Mark.At)
 			r.restoredStep, r.restoredJob = false, false
-		} else if r.restoredStep && r.restoredJob {
+		case r.restoredStep && r.restoredJob:
 			delete(r.pending, report.ID) // the store has gone further, and later checkpoints must too
 		}
 		entry.Job = n.unrecorded(entry.Job, step.Job(), report.ID)

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -123,27 +124,28 @@ func (n endlessJob) Records(_ api.Viewer, _ api.JobName, _ bool, take func(api.U
 }
 
 func TestAJobsRecordsAreSentAsTheyAreReadAndHoldUpNobody(t *testing.T) {
-	serve := func(node Node) (get func(route string) *http.Response) {
+	serve := func(node Node) (ask func(route string) io.Reader) {
 		listener, dial := listen(t)
 		user := caller{Viewer: api.Viewer{UID: 1}, user: newUser()}
 		go func() {
 			_ = serveHTTP(t.Context(), listener, routes(node, nil), zap.NewNop(), func(net.Conn) caller { return user })
 		}()
-		return func(route string) *http.Response {
+		return func(route string) io.Reader {
 			conn := dial()
-			fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: stepwatt\r\n\r\n", route)
-			response, err := http.ReadResponse(bufio.NewReader(conn), nil)
-			if err != nil {
-				t.Fatal(err)
+			fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: stepwatt\r\nConnection: close\r\n\r\n", route)
+			answer := bufio.NewReader(conn)
+			if status, err := answer.ReadString('\n'); !strings.Contains(status, "200 OK") {
+				t.Fatalf("%s gave %q and %v", route, status, err)
 			}
-			return response
+			return answer
 		}
 	}
-	get := serve(endlessJob{})
-	if unread, other := get("/v1/jobs/7"), get("/v1/status"); unread.StatusCode != http.StatusOK || other.StatusCode != http.StatusOK {
-		t.Errorf("got %s, and then %s", unread.Status, other.Status)
-	}
-	if _, err := io.ReadAll(serve(endlessJob{failure: io.ErrNoProgress})("/v1/jobs/7").Body); err == nil {
+	ask := serve(endlessJob{})
+	ask("/v1/jobs/7") // and left unread
+	ask("/v1/status")
+
+	const lastChunk = "\r\n0\r\n\r\n"
+	if cut, _ := io.ReadAll(serve(endlessJob{failure: io.ErrNoProgress})("/v1/jobs/7")); bytes.HasSuffix(cut, []byte(lastChunk)) {
 		t.Error("a list that was cut short passed for whole")
 	}
 }
