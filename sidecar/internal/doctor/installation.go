@@ -23,6 +23,7 @@ const commandLimit = 15 * time.Second
 type installation struct {
 	*slurm.Setup
 	running map[string]string
+	build   slurm.Build
 }
 
 // value is what is in force.
@@ -111,6 +112,7 @@ func (e *exam) readSlurm() *installation {
 		e.add(Fail, "slurm.conf", err.Error(), "set SLURM_CONF, or give --slurm-conf the directory that holds slurm.conf")
 		return nil
 	}
+	s.build = slurm.Build{Release: localRelease(), PluginDirs: s.pluginDirs()}
 	if s.running != nil {
 		e.ok("slurm.conf", "as slurmctld %s runs it, with the files beside %s", s.running["slurm_version"], path)
 	} else {

@@ -183,7 +183,7 @@ func (e *exam) checkSensor(g api.GPU) {
 
 func (e *exam) checkGres(s *installation, node string, parts []gpu.Part) {
 	check := "GRES on " + node
-	conf, err := slurm.LoadNodeConf(s.Path, node, slurm.Build{Release: localRelease(), PluginDirs: s.pluginDirs()})
+	conf, err := slurm.LoadNodeConf(s.Path, node, s.build)
 	if err != nil {
 		e.add(Fail, check, err.Error(), "correct that line")
 		return

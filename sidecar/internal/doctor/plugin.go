@@ -49,7 +49,7 @@ func builtFor(path string) (string, error) {
 
 // front is the file that Slurm would load, or "".
 func (s *installation) front() string {
-	for _, dir := range s.pluginDirs() {
+	for _, dir := range s.build.PluginDirs {
 		if _, err := os.Stat(filepath.Join(dir, frontFile)); err == nil {
 			return filepath.Join(dir, frontFile)
 		}
@@ -58,7 +58,7 @@ func (s *installation) front() string {
 }
 
 func (e *exam) checkPluginFiles(s *installation) {
-	front, dirs, release := s.front(), s.pluginDirs(), localRelease()
+	front, dirs, release := s.front(), s.build.PluginDirs, s.build.Release
 	install := "install the stepwatt-plugin package built for this Slurm, or run `make build install SLURM_PREFIX=" + prefix() + "`"
 	if s.Get("PluginDir").Value != "" {
 		install = fmt.Sprintf("build the package with, or run `make build install` with, SLURM_PREFIX=%s PLUGIN_DIR=%s", prefix(), dirs[0])
