@@ -51,8 +51,11 @@ func detected(method string, parts []gpu.Part) []gpu.Part {
 
 // method is the AutoDetect in effect. "full" takes the first that finds a GPU.
 func (c *NodeConf) method(parts []gpu.Part) string {
+	if c.autoDetect != "full" {
+		return c.autoDetect
+	}
 	for _, method := range []string{"nvml", "nvidia", "rsmi"} {
-		if c.autoDetect == "full" && len(detected(method, parts)) > 0 && !c.build.lacks(method) {
+		if len(detected(method, parts)) > 0 && !c.build.lacks(method) {
 			return method
 		}
 	}
