@@ -17,8 +17,9 @@ type Status struct {
 	Paused        bool      `json:"paused"`
 	Libraries     []Library `json:"libraries"`
 	GPUs          []GPU     `json:"gpus"`
-	Basis         Basis     `json:"basis"` // of jobs that start now
-	Host          *Host     `json:"host"`  // null if the node has no source but its GPUs
+	Basis         Basis     `json:"basis"`           // of jobs that start now
+	Host          *Host     `json:"host"`            // null if the node has no source but its GPUs
+	Power         *Power    `json:"power,omitempty"` // none unless the site has enabled limits
 	Steps         []Usage   `json:"steps"`
 	Jobs          []Usage   `json:"jobs"`
 	OtherSteps    int       `json:"other_steps"` // running, but not the caller's to see

@@ -43,6 +43,8 @@ type Usage struct {
 	Partial       bool               `json:"partial"`
 	Interrupted   bool               `json:"interrupted"`
 	Gate          *Decision          `json:"gate,omitempty"`
+	Caps          []Cap              `json:"caps,omitempty"`
+	Phases        []Phase            `json:"phases,omitempty"`
 	Snapshot      *snapshot.Snapshot `json:"snapshot,omitempty"`
 }
 
