@@ -124,6 +124,9 @@ type SensorDetails struct {
 	Parts     []PartUsage        `json:"parts,omitempty"`
 	Curve     *Curve             `json:"curve,omitempty"`
 	Evidence  *Evidence          `json:"evidence,omitempty"`
+	// These are of the parts that were held, together.
+	BusyCurve   *LevelCurve `json:"busy_percent_curve,omitempty"`
+	MemoryCurve *LevelCurve `json:"memory_mib_curve,omitempty"`
 }
 
 // PartUsage is about one GRES index. On shards, its busyness includes the other jobs' there.
@@ -139,6 +142,26 @@ type PartUsage struct {
 type Curve struct {
 	PeriodSeconds float64    `json:"period_seconds"`
 	Watts         []*float64 `json:"watts"`
+}
+
+// LevelCurve is the mean of a level in each period from the start.
+type LevelCurve struct {
+	PeriodSeconds float64    `json:"period_seconds"`
+	Values        []*float64 `json:"values"`
+}
+
+// LevelCurveOf is nil if there was no reading.
+func LevelCurveOf(levels snapshot.Levels) *LevelCurve {
+	if len(levels.Means) == 0 {
+		return nil
+	}
+	curve := &LevelCurve{PeriodSeconds: levels.Period.Seconds(), Values: make([]*float64, len(levels.Means))}
+	for i, mean := range levels.Means {
+		if mean != snapshot.UnknownLevel {
+			curve.Values[i] = new(float64(mean))
+		}
+	}
+	return curve
 }
 
 // Evidence is what a figure can be checked against.

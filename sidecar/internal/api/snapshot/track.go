@@ -35,6 +35,10 @@ type Track struct {
 	CoreMHz    Gauge            `json:"core_mhz,omitzero"`     // while it was busy
 	Throttled  map[string]int64 `json:"throttled,omitempty"`   // how many readings found each cause
 	Looks      int64            `json:"looks,omitempty"`       // how many readings could have found one
+
+	// These are of the step's parts together: their mean busyness in percent, and their memory in MiB.
+	BusyLevels   Levels `json:"busy_levels,omitzero"`
+	MemoryLevels Levels `json:"memory_levels,omitzero"`
 }
 
 // Gauge sums up readings of a level.
@@ -129,12 +133,17 @@ func (t *Track) AddLoad(at time.Duration, load gpu.Load, parts []int) {
 		return
 	}
 	working := load.Busy == nil
+	var together Gauge
 	for _, part := range parts {
 		if part < len(load.Busy) {
 			busy := load.Busy[part]
 			t.Busy = put(t.Busy, part, t.Busy[part].with(busy))
+			together = together.with(busy)
 			working = working || busy > 0
 		}
+	}
+	if together.Count > 0 && together.Count == int64(len(parts)) {
+		t.BusyLevels.Add(at, int32(together.Sum/together.Count))
 	}
 	if working && load.CoreMHz > 0 {
 		t.CoreMHz = t.CoreMHz.with(load.CoreMHz)
@@ -162,5 +171,7 @@ func (t *Track) Clone() Track {
 	c.Busy = maps.Clone(t.Busy)
 	c.PeakMemory = maps.Clone(t.PeakMemory)
 	c.Throttled = maps.Clone(t.Throttled)
+	c.BusyLevels = t.BusyLevels.clone()
+	c.MemoryLevels = t.MemoryLevels.clone()
 	return c
 }
