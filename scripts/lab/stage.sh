@@ -21,7 +21,8 @@ go mod download github.com/NVIDIA/go-nvml
 ln -s "$(tree_of 24.11)"/usr/include/{rocm_smi,amd_smi} \
 	"$(go list -m -f '{{.Dir}}' github.com/NVIDIA/go-nvml)/pkg/nvml/nvml.h" "$common/include/"
 double() {
-	compile -shared -fPIC -isystem "$common/include" -o "$common/doubles/$1" "${@:2}" $sim/{sim,sensors,profiles}.c
+	compile -shared -fPIC -isystem "$common/include" -o "$common/doubles/$1" "${@:2}" \
+		$sim/{sim,sensors,profiles,draw,limits}.c
 }
 double nvml/libnvidia-ml.so.1 $sim/nvml.c
 double nvml-bare/libnvidia-ml.so.1 -DBARE $sim/nvml.c
@@ -31,7 +32,7 @@ double amd_smi/libamd_smi.so $sim/amd_smi.c
 ln -s libnvidia-ml.so.1 "$common/doubles/nvml/libnvidia-ml.so"
 ln -s librocm_smi64.so "$common/doubles/rocm_smi/librocm_smi64.so.1"
 rm -r "$common/include"
-compile -o "$common/bin/gpusim" $sim/{gpusim,sim,sensors,profiles,devices,firmware,load,visible}.c
+compile -o "$common/bin/gpusim" $sim/{gpusim,sim,sensors,profiles,devices,driver,firmware,draw,limits,load,visible}.c
 compile -o "$common/bin/hostsim" testdata/hostsim/*.c $sim/{sim,sensors,profiles}.c
 compile -shared -fPIC -o "$common/faulty/slow.so" testdata/slowlib/slowlib.c
 go build -trimpath -o "$common/bin/" ./testdata/impostor ./testdata/kineto ./testdata/stepload

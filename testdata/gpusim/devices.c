@@ -161,7 +161,10 @@ static void create_amd(const struct gpu *gpu)
 	write_text(attribute(gpu, "hwmon/hwmon0/in0_label"), "vddgfx\n");
 	write_text(attribute(gpu, "hwmon/hwmon0/power1_label"), "PPT\n");
 	write_text(attribute(gpu, "hwmon/hwmon0/power1_cap_max"), text("%010" PRId64 "\n", profile_of(gpu)->limit_watts * 1000000));
-	write_text(attribute(gpu, "hwmon/hwmon0/power1_cap"), text("%010" PRId64 "\n", gpu->limit * 1000000));
+	write_text(attribute(gpu, "hwmon/hwmon0/power1_cap_default"), text("%010" PRId64 "\n", profile_of(gpu)->limit_watts * 1000000));
+	write_text(attribute(gpu, "hwmon/hwmon0/power1_cap_min"), text("%010" PRId64 "\n", lowest_watts(gpu) * 1000000));
+	if (!gpu->served)
+		write_text(attribute(gpu, "hwmon/hwmon0/power1_cap"), text("%010" PRId64 "\n", gpu->limit_milliwatts * 1000));
 	write_text(attribute(gpu, "hwmon/hwmon0/freq2_input"), "1600000000\n");
 	write_text(attribute(gpu, "pp_dpm_sclk"), "0: 210Mhz *\n1: 1410Mhz\n");
 	unlink(attribute(gpu, power_attribute(!profile_of(gpu)->mi300)));
@@ -217,11 +220,12 @@ static void create_intel(const struct gpu *gpu)
 	replace_file(attribute(gpu, "power/runtime_status"), "active\n");
 	if (profile->driver) {
 		devices_show_energy(gpu);
-		replace_file(intel_hwmon(gpu, 0, "power1_max"), text("%" PRId64 "\n", gpu->limit * 1000000));
+		if (!gpu->served)
+			replace_file(intel_hwmon(gpu, 0, "power1_max"), text("%" PRId64 "\n", gpu->limit_milliwatts * 1000));
 		if (on_xe(gpu)) {
 			write_text(intel_hwmon(gpu, 0, "energy1_label"), "card\n");
 			write_text(intel_hwmon(gpu, 0, "energy2_label"), "pkg\n");
-			write_text(intel_hwmon(gpu, 0, "power1_cap"), text("%" PRId64 "\n", 2 * gpu->limit * 1000000));
+			write_text(intel_hwmon(gpu, 0, "power1_cap"), text("%" PRId64 "\n", 2 * gpu->limit_milliwatts * 1000));
 		} else {
 			write_text(intel_hwmon(gpu, 0, "power1_rated_max"), text("%" PRId64 "\n", profile->limit_watts * 1000000));
 		}
@@ -233,6 +237,13 @@ static void create_intel(const struct gpu *gpu)
 	snprintf(parent, sizeof(parent), "devices/pci0000:00/%s", name);
 	make_device(text("/dev/dri/card%d", (int)gpu->minor - 128), DRM_MAJOR, gpu->minor - 128);
 	create_drm(parent, name, gpu->minor);
+}
+
+const char *devices_limit_file(const struct gpu *gpu)
+{
+	if (gpu->vendor == AMD)
+		return attribute(gpu, "hwmon/hwmon0/power1_cap");
+	return profile_of(gpu)->driver ? intel_hwmon(gpu, 0, "power1_max") : NULL;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)

@@ -13,14 +13,6 @@
 
 #define RUNNING_PATH SIM_PATH ".firmware"
 
-void firmware_wake(void)
-{
-	struct sim *sim = sim_open();
-
-	sim->changes++;
-	syscall(SYS_futex, &sim->changes, FUTEX_WAKE, 1, NULL, NULL, 0);
-}
-
 /* How soon its reading needs writing again, or 0 if it has settled. */
 static int64_t refresh_ns(const struct gpu *gpu)
 {

@@ -14,10 +14,14 @@ static const char usage[] =
 	"usage: gpusim add GPU [KEY=VALUE...]        add nvidiaN or renderDN, next in PCI order. Its model is an a100\n"
 	"                                            or an mi210, or NVIDIA_MODEL or AMD_MODEL in the environment\n"
 	"       gpusim set GPU KEY=VALUE...          watts=N, reset=1, reload=1, mig=3,4, or a setting in gpusim.c\n"
-	"       gpusim get GPU KEY                   joules, watts, idle, tick, holders, a setting, or a count of calls\n"
+	"       gpusim get GPU KEY                   joules, watts, idle, tick, holders, ceiling, a setting, or a count of calls\n"
 	"       gpusim joules GPU UNIX_SECONDS...    print its true joules at those times\n"
 	"       gpusim burn WATTS SECONDS [GPU...]   add load, by default to the GPUs that a program would use,\n"
 	"                                            and note the true joules in /run/lab/truth\n"
+	"       gpusim work WATTS SECONDS [GPU...]   the same, for the work of so many seconds at the top clock\n"
+	"       gpusim driver                        make AMD's and Intel's limit files behave as their drivers' do\n"
+	"       gpusim admin GPU limit|ceiling N     set watts or MHz, as an admin would. A ceiling of 0 is none\n"
+	"       gpusim writes                        list each try to set one: TIME GPU CONTROL VALUE OUTCOME BY SUM\n"
 	"       gpusim list                          list all GPUs\n"
 	"       gpusim visible                       list the GPUs that a program would use\n"
 	"       gpusim play GPU FILE                 follow lines of SECONDS WATTS, over and over\n"
@@ -34,9 +38,10 @@ static const struct setting {
 	SETTING(fault, "none", "hang", "lost", "crash", "unknown", "reset", "suspended"),
 	SETTING(model, "a100", "h100", "v100", "gh200", "gb200", "mi210", "mi250", "mi300x", "mi300a",
 		"max1550", "flex170", "b580", "integrated"),
+	SETTING(writes, "ok", "refused", "ignored", "unsupported", "invalid"),
 	SETTING(loss, NULL), SETTING(module, NULL), SETTING(partitions, NULL), SETTING(secondary, NULL), SETTING(bus, NULL),
 	SETTING(power_reads, NULL), SETTING(counter_reads, NULL), SETTING(process_lists, NULL),
-	SETTING(tenant_lists, NULL), SETTING(leftover, NULL), SETTING(limit, NULL), SETTING(latency, NULL),
+	SETTING(tenant_lists, NULL), SETTING(leftover, NULL), SETTING(bmc, NULL), SETTING(latency, NULL),
 	SETTING(kfd, NULL), SETTING(recovery, NULL),
 };
 
@@ -92,7 +97,7 @@ static void take_model(struct gpu *gpu, int64_t model)
 	if (profiles[model].vendor != gpu->vendor)
 		errx(2, "%s cannot be an %s", gpu->name, profiles[model].name);
 	gpu->model = model;
-	gpu->limit = profiles[model].limit_watts;
+	gpu->limit_milliwatts = profiles[model].limit_watts * 1000;
 	gpu->module = profiles[model].module_watts;
 	start_tickers(gpu);
 }
@@ -118,6 +123,8 @@ static void assign(struct gpu *gpu, const char *key, char *value)
 {
 	if (is(key, "watts")) {
 		set_watts(gpu, atof(value));
+	} else if (is(key, "limit")) {
+		gpu->limit_milliwatts = atof(value) * 1000;
 	} else if (is(key, "mig")) {
 		for (int i = 0; i < MAX_MIG; i++)
 			gpu->mig[i] = value ? atoi(strsep(&value, ",")) : 0;
@@ -137,6 +144,8 @@ static void assign(struct gpu *gpu, const char *key, char *value)
 		if (is(key, "module") && atoi(value) && !profile_of(gpu)->module_watts)
 			take_model(gpu, GH200);
 		*field(gpu, key) = parse_value(key, value);
+		if (is(key, "bmc"))
+			add_milliwatts(gpu, 0);
 	}
 }
 
@@ -233,6 +242,10 @@ static void get(struct gpu *gpu, const char *key)
 		printf("%g\n", true_milliwatts(gpu, sim_now()) / 1e3);
 	else if (is(key, "idle"))
 		printf("%" PRId64 "\n", profile_of(gpu)->idle_watts);
+	else if (is(key, "limit"))
+		printf("%g\n", gpu->limit_milliwatts / 1e3);
+	else if (is(key, "ceiling"))
+		printf("%" PRId64 "\n", gpu->ceiling);
 	else if (is(key, "tick"))
 		printf("%.6f\n", gpu->counter_ticker.period_ns / 1e9);
 	else
@@ -247,14 +260,14 @@ static void print_joules(const struct gpu *gpu, char **times)
 		printf("%.3f%c", true_microjoules(gpu, atof(*times) * SECOND - boot_ns) / 1e6, times[1] ? ' ' : '\n');
 }
 
-static void burn_named(double watts, double seconds, char **names)
+static void burn_named(double watts, double seconds, bool fixed_work, char **names)
 {
 	struct gpu *gpus[MAX_GPUS];
 	int count = *names ? 0 : visible_gpus(gpus);
 
 	for (; *names && count < MAX_GPUS; names++)
 		gpus[count++] = find(*names);
-	burn(watts, seconds, gpus, count);
+	burn(watts, seconds, fixed_work, gpus, count);
 }
 
 static void list_visible(void)
@@ -270,6 +283,35 @@ static void list_all(void)
 {
 	for (int i = 0; i < sim->count; i++)
 		puts(sim->gpus[i].name);
+}
+
+static void start_drivers(void)
+{
+	for (int i = 0; i < sim->count; i++)
+		driver_start(&sim->gpus[i]);
+}
+
+static void set_as_admin(struct gpu *gpu, const char *control, double value)
+{
+	if (is(control, "limit"))
+		write_control(gpu, LIMIT, value * 1000, WRITE_OK, true);
+	else if (is(control, "ceiling"))
+		write_control(gpu, CEILING, value, WRITE_OK, true);
+	else
+		errx(2, "no control %s", control);
+	devices_create(gpu);
+}
+
+static void list_writes(void)
+{
+	const int64_t boot_ns = unix_ns_at_boot(), count = sim->write_count;
+
+	if (count > MAX_WRITES)
+		errx(1, "there were too many writes to keep");
+	for (const struct write *w = sim->writes; w < sim->writes + count; w++)
+		printf("%.3f %s %s %g %s %s %g\n", (boot_ns + w->at_ns) / 1e9, sim->gpus[w->gpu].name,
+		       w->control == LIMIT ? "limit" : "ceiling", w->value / (w->control == LIMIT ? 1e3 : 1),
+		       find_setting("writes")->words[w->outcome], w->by_admin ? "admin" : "driver", w->sum_milliwatts / 1e3);
 }
 
 static void keep_metrics(void)
@@ -294,8 +336,14 @@ int main(int argc, char **argv)
 		get(find(argv[2]), argv[3]);
 	else if (is(command, "joules") && argc >= 4)
 		print_joules(find(argv[2]), argv + 3);
-	else if (is(command, "burn") && argc >= 4)
-		burn_named(atof(argv[2]), atof(argv[3]), argv + 4);
+	else if ((is(command, "burn") || is(command, "work")) && argc >= 4)
+		burn_named(atof(argv[2]), atof(argv[3]), is(command, "work"), argv + 4);
+	else if (is(command, "driver"))
+		start_drivers();
+	else if (is(command, "admin") && argc == 5)
+		set_as_admin(find(argv[2]), argv[3], atof(argv[4]));
+	else if (is(command, "writes"))
+		list_writes();
 	else if (is(command, "list"))
 		list_all();
 	else if (is(command, "visible"))

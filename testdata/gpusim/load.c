@@ -1,11 +1,10 @@
-/* Changes what a GPU draws. */
+/* Loads that a job or a scenario puts on a GPU. */
 #include <err.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -13,52 +12,6 @@
 
 #define TRUTH_PATH "/run/lab/truth"
 #define BEGUN_PATH "/run/lab/begun"
-
-int lock_file(const char *path)
-{
-	const int fd = open(path, O_RDONLY | O_CREAT | O_CLOEXEC, 0666);
-
-	if (fd < 0 || flock(fd, LOCK_EX) != 0)
-		err(1, "%s", path);
-	return fd;
-}
-
-/* Starts a segment now. The caller has locked SIM_PATH. */
-static struct point begin_segment(struct gpu *gpu, int64_t milliwatts, struct wave wave)
-{
-	struct point steady = { .milliwatts = milliwatts };
-
-	gpu->changing = true;
-	steady.from_ns = sim_now();
-	steady.microjoules = true_microjoules(gpu, steady.from_ns);
-	if (!wave.start_ns)
-		wave.start_ns = steady.from_ns;
-	gpu->history[gpu->segments % HISTORY] = (struct segment){ steady, wave };
-	gpu->segments++;
-	gpu->changing = false;
-	if (gpu->vendor == AMD)
-		firmware_wake();
-	return steady;
-}
-
-void set_watts(struct gpu *gpu, double watts)
-{
-	const int lock = lock_file(SIM_PATH);
-
-	begin_segment(gpu, watts * 1000, (struct wave){ 0 });
-	close(lock);
-}
-
-/* Returns the instant of the change, and the true energy then. */
-struct point add_milliwatts(struct gpu *gpu, int64_t milliwatts)
-{
-	const int lock = lock_file(SIM_PATH);
-	const struct segment *last = last_segment(gpu);
-	const struct point change = begin_segment(gpu, last->steady.milliwatts + milliwatts, last->wave);
-
-	close(lock);
-	return change;
-}
 
 /* SIGTERM then waits to be asked for. */
 static sigset_t block_sigterm(void)
@@ -132,10 +85,49 @@ static void note_truth(int truth, const struct gpu *gpu, struct point before, st
 		gpu->counter_ticker.period_ns / 1e9);
 }
 
-/* SIGTERM ends it early. */
-void burn(double watts, double seconds, struct gpu **gpus, int count)
+/* Says whether SIGTERM came first. */
+static bool terminated_within(const sigset_t *term, int64_t wait_ns)
 {
-	const struct timespec length = { seconds, (seconds - (time_t)seconds) * SECOND };
+	const struct timespec length = { wait_ns / SECOND, wait_ns % SECOND };
+	int received;
+
+	while ((received = sigtimedwait(term, NULL, &length)) < 0 && errno == EINTR)
+		;
+	return received > 0;
+}
+
+/* How long the slowest GPU needs to reach its goal, at its present speed. */
+static int64_t time_left_ns(struct gpu **gpus, const int64_t *goals_ns, int count)
+{
+	const int lock = lock_file(SIM_PATH);
+	int64_t longest = 0;
+
+	for (int i = 0; i < count; i++) {
+		const int64_t left = (goals_ns[i] - work_done_ns(gpus[i], sim_now())) / speed_of(gpus[i]);
+
+		longest = left > longest ? left : longest;
+	}
+	close(lock);
+	return longest;
+}
+
+/* Waits until each GPU has done what takes so long at its top clock. A limit can change meanwhile. */
+static void finish_work(const sigset_t *term, int64_t work_ns, struct gpu **gpus, int count)
+{
+	const int lock = lock_file(SIM_PATH);
+	int64_t goals_ns[MAX_GPUS], left_ns;
+
+	for (int i = 0; i < count; i++)
+		goals_ns[i] = work_done_ns(gpus[i], sim_now()) + work_ns;
+	close(lock);
+	while ((left_ns = time_left_ns(gpus, goals_ns, count)) > 0)
+		if (terminated_within(term, left_ns < SECOND / 10 ? left_ns : SECOND / 10))
+			return;
+}
+
+/* It lasts for those seconds, or with fixed_work, for longer under a limit. SIGTERM ends it early. */
+void burn(double watts, double seconds, bool fixed_work, struct gpu **gpus, int count)
+{
 	const int64_t milliwatts = watts * 1000;
 	const int truth = open(TRUTH_PATH, O_WRONLY | O_APPEND | O_CREAT, 0666);
 	const sigset_t term = block_sigterm();
@@ -149,12 +141,14 @@ void burn(double watts, double seconds, struct gpu **gpus, int count)
 		show_process(gpus[i], 0, getpid());
 	}
 	note_beginning();
-	while (sigtimedwait(&term, NULL, &length) < 0 && errno == EINTR)
-		;
+	if (fixed_work)
+		finish_work(&term, seconds * SECOND, gpus, count);
+	else
+		terminated_within(&term, seconds * SECOND);
 	for (int i = 0; i < count; i++) {
 		show_process(gpus[i], getpid(), 0);
-		after = add_milliwatts(gpus[i], -milliwatts);
 		gpus[i]->burning -= milliwatts;
+		after = add_milliwatts(gpus[i], -milliwatts);
 		note_truth(truth, gpus[i], before[i], after);
 	}
 }

@@ -1,6 +1,7 @@
 /* A double of libnvidia-ml. With -DBARE it has only what the oldest drivers have, and with -DEARLY_R535 that driver's mark. */
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <nvml.h>
@@ -47,6 +48,8 @@ const char *nvmlErrorString(nvmlReturn_t code)
 {
 	if (code == NVML_ERROR_UNKNOWN)
 		return "Unknown Error";
+	if (code == NVML_ERROR_NO_PERMISSION)
+		return "Insufficient Permissions";
 	return code == NVML_ERROR_GPU_IS_LOST ? "GPU is lost" : "Simulated error";
 }
 
@@ -122,7 +125,7 @@ nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci)
 
 nvmlReturn_t nvmlDeviceGetPowerManagementLimitConstraints(nvmlDevice_t device, unsigned *lowest, unsigned *highest)
 {
-	*lowest = 100000;
+	*lowest = lowest_watts(gpu_of(device)) * 1000;
 	*highest = profile_of(gpu_of(device))->limit_watts * 1000;
 	return NVML_SUCCESS;
 }
@@ -156,18 +159,97 @@ nvmlReturn_t nvmlDeviceGetNumGpuCores(nvmlDevice_t device, unsigned *cores) { re
 nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned *limit)
 {
 	ASK(device);
-	return GIVE(limit, gpu->limit * 1000);
+	return GIVE(limit, enforced_milliwatts(gpu));
+}
+
+nvmlReturn_t nvmlDeviceGetPowerManagementLimit(nvmlDevice_t device, unsigned *limit)
+{
+	ASK(device);
+	return GIVE(limit, gpu->limit_milliwatts);
+}
+
+nvmlReturn_t nvmlDeviceGetPowerManagementDefaultLimit(nvmlDevice_t device, unsigned *limit)
+{
+	ASK(device);
+	return GIVE(limit, profile_of(gpu)->limit_watts * 1000);
+}
+
+/* Only root may set a control, and only on a whole GPU. Nothing is clamped. */
+static nvmlReturn_t set_control(nvmlDevice_t device, enum control control, unsigned value, bool valid)
+{
+	static const nvmlReturn_t codes[] = {
+		[WRITE_REFUSED] = NVML_ERROR_NO_PERMISSION, [WRITE_UNSUPPORTED] = NVML_ERROR_NOT_SUPPORTED,
+		[WRITE_INVALID] = NVML_ERROR_INVALID_ARGUMENT,
+	};
+	enum outcome outcome = valid && !offset_of(device) ? WRITE_OK : WRITE_INVALID;
+
+	ASK(device);
+	if (geteuid() != 0)
+		outcome = WRITE_REFUSED;
+	return codes[write_control(gpu, control, value, outcome, false)];
+}
+
+nvmlReturn_t nvmlDeviceSetPowerManagementLimit(nvmlDevice_t device, unsigned limit)
+{
+	const struct gpu *gpu = gpu_of(device);
+
+	return set_control(device, LIMIT, limit, limit >= lowest_watts(gpu) * 1000 && limit <= profile_of(gpu)->limit_watts * 1000);
+}
+
+/* The module's own limit is not simulated. */
+nvmlReturn_t nvmlDeviceSetPowerManagementLimit_v2(nvmlDevice_t device, nvmlPowerValue_v2_t *value)
+{
+	if (value->version != nvmlPowerValue_v2)
+		return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+	if (value->powerScope != NVML_POWER_SCOPE_GPU)
+		return NVML_ERROR_NOT_SUPPORTED;
+	return nvmlDeviceSetPowerManagementLimit(device, value->powerValueMw);
+}
+
+/* A clock between two that it supports becomes the lower. No call reads the lock back. */
+nvmlReturn_t nvmlDeviceSetGpuLockedClocks(nvmlDevice_t device, unsigned lowest, unsigned highest)
+{
+	const unsigned within = highest < LOWEST_MHZ ? LOWEST_MHZ : highest > TOP_MHZ ? TOP_MHZ : highest;
+
+	return set_control(device, CEILING, within - within % STEP_MHZ, lowest <= highest);
+}
+
+nvmlReturn_t nvmlDeviceResetGpuLockedClocks(nvmlDevice_t device) { return set_control(device, CEILING, 0, true); }
+
+/* Lists clocks from the highest down. */
+static nvmlReturn_t list_clocks(unsigned highest, unsigned lowest, unsigned *count, unsigned *clocks)
+{
+	const unsigned room = *count;
+
+	*count = (highest - lowest) / STEP_MHZ + 1;
+	if (*count > room)
+		return NVML_ERROR_INSUFFICIENT_SIZE;
+	for (unsigned i = 0; i < *count; i++)
+		clocks[i] = highest - i * STEP_MHZ;
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetSupportedMemoryClocks(nvmlDevice_t device, unsigned *count, unsigned *clocks)
+{
+	ASK(device);
+	return list_clocks(MEMORY_MHZ, MEMORY_MHZ, count, clocks);
+}
+
+nvmlReturn_t nvmlDeviceGetSupportedGraphicsClocks(nvmlDevice_t device, unsigned memory, unsigned *count, unsigned *clocks)
+{
+	ASK(device);
+	return memory == MEMORY_MHZ ? list_clocks(TOP_MHZ, LOWEST_MHZ, count, clocks) : NVML_ERROR_NOT_FOUND;
 }
 
 nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *clock)
 {
 	ASK(device);
-	return GIVE(clock, type == NVML_CLOCK_MEM ? 1215 : core_megahertz(gpu));
+	return GIVE(clock, type == NVML_CLOCK_MEM ? MEMORY_MHZ : core_megahertz(gpu));
 }
 
 nvmlReturn_t nvmlDeviceGetMaxClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned *clock)
 {
-	return (void)device, GIVE(clock, type == NVML_CLOCK_MEM ? 1215 : 1410);
+	return (void)device, GIVE(clock, type == NVML_CLOCK_MEM ? MEMORY_MHZ : TOP_MHZ);
 }
 
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *rates)
@@ -351,11 +433,6 @@ nvmlReturn_t nvmlDeviceGetCpuAffinity(nvmlDevice_t device, unsigned size, unsign
 nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEnableState_t *state)
 {
 	return (void)device, (void)link, (void)state, NVML_ERROR_NOT_SUPPORTED;
-}
-
-nvmlReturn_t nvmlDeviceGetSupportedMemoryClocks(nvmlDevice_t device, unsigned *count, unsigned *clocks)
-{
-	return (void)device, (void)count, (void)clocks, NVML_ERROR_NOT_SUPPORTED;
 }
 
 #endif

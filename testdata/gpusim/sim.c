@@ -1,10 +1,12 @@
 /* The GPUs, and what they truly draw. Readers take no lock. */
 #include <err.h>
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -29,6 +31,14 @@ struct sim *sim_open(void)
 	if (!atomic_compare_exchange_strong(&sim, &none, mapped))
 		munmap(mapped, sizeof(*mapped));
 	return sim;
+}
+
+void firmware_wake(void)
+{
+	struct sim *sim = sim_open();
+
+	sim->changes++;
+	syscall(SYS_futex, &sim->changes, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
 int64_t sim_now(void)
@@ -146,17 +156,32 @@ int64_t true_milliwatts(const struct gpu *gpu, int64_t at_ns)
 	return s->steady.milliwatts + wave_at(gpu, s->wave, at_ns).milliwatts;
 }
 
-/* A GPU is fully busy from 300 W above idle. */
+/* A GPU is fully busy from 300 W above idle, counting what its limits take away. */
 int busy_percent(const struct gpu *gpu)
 {
-	const int64_t percent = (true_milliwatts(gpu, sim_now()) - profile_of(gpu)->idle_watts * 1000) / 3000;
+	const int64_t percent = (true_milliwatts(gpu, sim_now()) + gpu->withheld - profile_of(gpu)->idle_watts * 1000) / 3000;
 
 	return percent < 0 ? 0 : percent > 100 ? 100 : percent;
 }
 
-bool is_throttled(const struct gpu *gpu) { return true_milliwatts(gpu, sim_now()) >= gpu->limit * 1000; }
+int64_t enforced_milliwatts(const struct gpu *gpu)
+{
+	return gpu->bmc && gpu->bmc * 1000 < gpu->limit_milliwatts ? gpu->bmc * 1000 : gpu->limit_milliwatts;
+}
 
-int core_megahertz(const struct gpu *gpu) { return !busy_percent(gpu) ? 210 : is_throttled(gpu) ? 1100 : 1410; }
+/* The least limit that its driver takes. */
+int64_t lowest_watts(const struct gpu *gpu) { return profile_of(gpu)->mi300 ? 0 : 100; }
+
+bool is_throttled(const struct gpu *gpu) { return true_milliwatts(gpu, sim_now()) >= enforced_milliwatts(gpu); }
+
+int core_megahertz(const struct gpu *gpu)
+{
+	if (!busy_percent(gpu))
+		return LOWEST_MHZ;
+	if (gpu->slowed)
+		return TOP_MHZ * (1 - gpu->slowed) + 0.5;
+	return is_throttled(gpu) ? 1100 : TOP_MHZ;
+}
 
 int64_t used_bytes(const struct gpu *gpu, int part)
 {

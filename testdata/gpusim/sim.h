@@ -8,7 +8,10 @@
 #define SIM_PATH "/run/gpusim/state"
 #define SECOND INT64_C(1000000000)
 
-enum { MAX_GPUS = 16, MAX_MIG = 7, MAX_PROCESSES = 8, HISTORY = 4096, MAX_POINTS = 32768 };
+enum { MAX_GPUS = 16, MAX_MIG = 7, MAX_PROCESSES = 8, HISTORY = 4096, MAX_POINTS = 32768, MAX_WRITES = 8192 };
+enum { LOWEST_MHZ = 210, TOP_MHZ = 1410, STEP_MHZ = 15, MEMORY_MHZ = 1215 };
+enum control { LIMIT, CEILING };
+enum outcome { WRITE_OK, WRITE_REFUSED, WRITE_IGNORED, WRITE_UNSUPPORTED, WRITE_INVALID };
 enum vendor { NVIDIA, AMD, INTEL };
 enum { COUNTER_OK, COUNTER_MISSING, COUNTER_FROZEN, COUNTER_SLOW, COUNTER_ONES, COUNTER_NEW_METRICS };
 enum { POWER_OK, POWER_MISSING, POWER_STUCK, POWER_MEAN };
@@ -80,6 +83,13 @@ struct gpu {
 		bool graphics;
 	} processes[MAX_PROCESSES];
 
+	int64_t limit_milliwatts, ceiling; /* as set. The ceiling is in MHz, and 0 for none. */
+	bool written;                      /* through its driver, after which it obeys them */
+	bool served;                       /* its limit file is driver.c's */
+	double slowed;                     /* the part of the top clock that they take away */
+	int64_t withheld;                  /* the milliwatts of its burns that they take away */
+	int64_t work_ns, work_at_ns;       /* how long its work until then would have taken at the top clock */
+
 	/* What "gpusim set" can change. */
 	int64_t counter, power, fault, model;
 	int64_t loss;       /* joules that the counter loses with each read */
@@ -90,7 +100,8 @@ struct gpu {
 	int64_t reloads;    /* how often Intel's driver has been reloaded */
 	int64_t recovery;   /* the action that NVML says it needs */
 	int64_t leftover;   /* megabytes of memory that no process has */
-	int64_t limit;      /* watts at which it says that it is throttled */
+	int64_t bmc;        /* watts of a limit from outside, which only the enforced limit shows */
+	int64_t writes;     /* the outcome of a valid write */
 	int64_t latency;    /* milliseconds that each call takes: 0 for the model's own, and -1 for none */
 	int64_t mig[MAX_MIG]; /* each instance's slices */
 
@@ -100,10 +111,17 @@ struct gpu {
 	_Atomic int64_t power_reads, counter_reads, process_lists, tenant_lists;
 };
 
+/* An attempt to set a control. The sum is that of the node's limits afterwards. */
+struct write {
+	int64_t at_ns, gpu, control, value, outcome, by_admin, sum_milliwatts;
+};
+
 struct sim {
 	_Atomic int64_t count, holders; /* holders: libraries started and not shut down */
 	_Atomic uint32_t changes;       /* a futex that wakes the firmware */
 	struct gpu gpus[MAX_GPUS];
+	struct write writes[MAX_WRITES];
+	_Atomic int64_t write_count;
 };
 
 static inline const struct profile *profile_of(const struct gpu *gpu) { return &profiles[gpu->model]; }
@@ -114,10 +132,13 @@ int64_t sim_now(void); /* nanoseconds since boot */
 int64_t unix_ns_at_boot(void);
 struct gpu *sim_nth(enum vendor vendor, unsigned n); /* in PCI order, as the libraries list them; NULL past the end */
 unsigned sim_count(enum vendor vendor);
+void firmware_wake(void);
 int64_t true_microjoules(const struct gpu *gpu, int64_t at_ns);
 int64_t true_milliwatts(const struct gpu *gpu, int64_t at_ns);
 const struct segment *last_segment(const struct gpu *gpu);
 int busy_percent(const struct gpu *gpu);
+int64_t enforced_milliwatts(const struct gpu *gpu);
+int64_t lowest_watts(const struct gpu *gpu);
 bool is_throttled(const struct gpu *gpu);
 int core_megahertz(const struct gpu *gpu);
 
@@ -149,16 +170,29 @@ void devices_show_memory(const struct gpu *gpu, int pid, int megabytes);
 void devices_show_metrics(const struct gpu *gpu);
 void devices_show_energy(const struct gpu *gpu);
 void devices_reload_intel(struct gpu *gpu);
+const char *devices_limit_file(const struct gpu *gpu); /* NULL if it has none */
+
+/* driver.c */
+void driver_start(struct gpu *gpu);
+
+/* limits.c. The callers of the first three have locked SIM_PATH. */
+double speed_of(const struct gpu *gpu); /* 1 at the top clock */
+int64_t work_done_ns(const struct gpu *gpu, int64_t at_ns);
+int64_t throttle(struct gpu *gpu, int64_t milliwatts, int64_t at_ns); /* what it draws of those, from now on */
+enum outcome write_control(struct gpu *gpu, enum control control, int64_t value, enum outcome outcome, bool by_admin);
 
 /* firmware.c */
 void firmware_start(void);
-void firmware_wake(void);
 
-/* load.c */
+/* draw.c */
 int lock_file(const char *path); /* until the result is closed */
 void set_watts(struct gpu *gpu, double watts);
 struct point add_milliwatts(struct gpu *gpu, int64_t milliwatts);
-void burn(double watts, double seconds, struct gpu **gpus, int count);
+struct point add_milliwatts_locked(struct gpu *gpu, int64_t milliwatts);
+struct point begin_segment(struct gpu *gpu, int64_t milliwatts, struct wave wave);
+
+/* load.c */
+void burn(double watts, double seconds, bool fixed_work, struct gpu **gpus, int count);
 void play(struct gpu *gpu, const char *path);
 
 /* visible.c */

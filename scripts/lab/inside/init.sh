@@ -72,7 +72,7 @@ status=0
 # shellcheck disable=SC2016
 env -i PATH="$PATH" HOME=/tmp LANG=C.UTF-8 LAB_MACHINE="$1" LAB_CGROUP="$LAB_CGROUP" LAB_INIT="$2" \
 	bash -Eeuo pipefail -c '
-	for library in /opt/lab/inside/{cluster,sidecar,checks,traces,workloads,host,systemd}.sh; do . "$library"; done
+	for library in /opt/lab/inside/{cluster,sidecar,checks,traces,workloads,host,limits,systemd}.sh; do . "$library"; done
 	echo began >&3
 	exec 3>&-
 	. /opt/lab/script.sh' </dev/null || status=$?
