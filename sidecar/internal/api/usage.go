@@ -46,6 +46,8 @@ type Usage struct {
 	Caps          []Cap              `json:"caps,omitempty"`
 	Phases        []Phase            `json:"phases,omitempty"`
 	Snapshot      *snapshot.Snapshot `json:"snapshot,omitempty"`
+	// Published is set only in a record that was read from the archive before its end had been stored there.
+	Published *Freshness `json:"published,omitempty"`
 }
 
 // ID is the job's or the step's, as in sacct's JobIDRaw.
