@@ -6,8 +6,8 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
 )
 
-// Tally is what a group of sensors has booked since its ledger began. Only the difference of two means anything.
-type Tally struct {
+// Booked is what a group of sensors has booked since its ledger began. Only the difference of two means anything.
+type Booked struct {
 	Sensors  int
 	Measured time.Duration // summed over the sensors
 	Total    units.Energy
@@ -17,7 +17,7 @@ type Tally struct {
 // Mark is a node's accounts at one time.
 type Mark struct {
 	Time       time.Time
-	GPUs, Host Tally
+	GPUs, Host Booked
 }
 
 // History is what the nodes' meters measured in a period.
