@@ -47,7 +47,23 @@ groups:
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.instance }} cannot write to the archive." }
       - alert: StepwattGPUUnused
-        expr: stepwatt_gpu_utilization_ratio == 0 and stepwatt_gpu_allocated == 1
+        # With metrics.show_jobs, there is one alert for each job that holds the GPU.
+        expr: >-
+          (stepwatt_job_gpu_info and on (instance, gpu) stepwatt_gpu_utilization_ratio == 0)
+          or on (instance, gpu) (stepwatt_gpu_utilization_ratio == 0 and stepwatt_gpu_allocated == 1)
         for: 1h
         labels: { severity: info }
-        annotations: { summary: "A job has held {{ $labels.gpu }} on {{ $labels.instance }} for an hour without using it." }
+        annotations:
+          summary: >-
+            {{ if $labels.jobid }}Job {{ $labels.jobid }} of {{ $labels.user }}{{ else }}A job{{ end }}
+            has held {{ $labels.gpu }} on {{ $labels.instance }} for an hour without using it.
+      - alert: StepwattBudgetNotMet
+        expr: stepwatt_power_over_budget_watts > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: "The GPUs' limits on {{ $labels.instance }} are {{ $value }} W over its budget: run `stepwatt power` there." }
+      - alert: StepwattLimitNotSet
+        expr: stepwatt_gpu_power_limit_problem == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "The power limit of {{ $labels.gpu }} on {{ $labels.instance }} cannot be set: run `stepwatt power` there." }

@@ -15,7 +15,7 @@ mkdir /run/lab/archive && chown archivist /run/lab/archive
 for show_jobs in false true; do
 	stop_sidecar
 	configure '[metrics]' 'listen = "127.0.0.1:9820"' "show_jobs = $show_jobs" '[archive]' 'dir = "/run/lab/archive"' \
-		'user = "archivist"'
+		'user = "archivist"' '[power]' 'enabled = true' 'node_cap_watts = 1500'
 	start_sidecar
 	eventually listening 9820
 	curl -sf 127.0.0.1:9820/metrics >scraped

@@ -36,6 +36,10 @@ func printStatus(out io.Writer, status api.Status) {
 		gpus = append(gpus, row)
 	}
 	printTable(out, gpus, "No GPUs found.")
+	limits := render.PowerNote(status)
+	if limits != "" {
+		fmt.Fprintln(out, limits)
+	}
 	fmt.Fprintln(out)
 
 	if status.Host != nil {

@@ -87,7 +87,7 @@ func (g gpuUse) busyAdvice(part api.PartUsage) string {
 
 // advice is what the user could do better. On a shared GPU the readings are not theirs alone.
 func (r Run) advice() []string {
-	var notes []string
+	notes := r.capNotes()
 	add := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
 	for _, g := range r.gpus() {
 		for _, part := range g.Parts {
@@ -103,7 +103,7 @@ func (r Run) advice() []string {
 		}
 		from := g.spec().AtStart.PowerLimitWatts
 		to := g.spec().AtEnd.PowerLimitWatts
-		if from > 0 && to > 0 && from != to {
+		if from > 0 && to > 0 && from != to && !g.wasCapped() {
 			add("%s's power limit changed from %s to %s.", g.label, term.Watts(from), term.Watts(to))
 		}
 	}

@@ -70,6 +70,7 @@ func Warnings(status api.Status) []string {
 			all = append(all, GPULabel(g)+": "+g.Warning)
 		}
 	}
+	all = append(all, powerWarnings(status)...)
 	all = append(all, hostWarnings(status)...)
 	if status.SlurmConfProblem != "" {
 		all = append(all, status.SlurmConfProblem)

@@ -44,6 +44,9 @@ func (w Location) Summary(record api.Usage, factors units.Factors) []string {
 	for _, f := range figures {
 		lines = append(lines, strings.ToLower(f.Label)+": "+f.Text)
 	}
+	for _, sentence := range r.capSentences() {
+		lines = append(lines, "cap: "+sentence)
+	}
 	for _, notes := range [][]string{r.caveats(), r.advice()} {
 		more := len(notes) - notesInSummary
 		if more > 0 {

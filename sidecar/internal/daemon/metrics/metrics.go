@@ -36,6 +36,7 @@ func (s *scrape) Collect(out chan<- prometheus.Metric) {
 	for _, g := range s.status.GPUs {
 		s.gpu(g)
 	}
+	s.power()
 	if s.status.Host != nil {
 		s.host(*s.status.Host)
 	}
@@ -157,6 +158,8 @@ func (s *scrape) job(job api.Usage) {
 	s.add("job_power_watts", "The job's share of what its GPUs draw.", job.Watts, labels()...)
 	for _, sensor := range job.Sensors {
 		withGPU := labels("gpu", sensor.ID)
+		holderLabels := labels("gpu", sensor.ID, "user", user)
+		s.add("job_gpu_info", "A sensor of which the job holds a part.", number(1), holderLabels...)
 		s.add("job_energy_joules_total", "The job's share of a sensor's energy.", sensor.BookedJoules, withGPU...)
 		s.add("job_gap_seconds", "Time for which the job's sensor measured nothing.", &sensor.GapSeconds, withGPU...)
 	}
