@@ -63,7 +63,7 @@ func (l *Ledger) RecordReadings(
 		track := &p.charge.Track
 		at := now - p.holder.Began
 		track.AddPower(at, units.Power(p.amount))
-		p.charge.trackMemory(memory, p.jobCharge.Foreign)
+		p.charge.trackMemory(at, memory, p.jobCharge.Foreign)
 		if load != nil {
 			parts := make([]int, 0, 8)
 			for _, held := range p.charge.Parts {
@@ -78,17 +78,26 @@ func (l *Ledger) RecordReadings(
 
 // trackMemory adds the memory in use on each part that is held. Where AttributeMemory has told the job's memory from
 // the foreign memory, only the job's counts.
-func (c *SensorCharge) trackMemory(memory []gpu.Memory, foreignByPart map[int]*ForeignMemory) {
+func (c *SensorCharge) trackMemory(at time.Duration, memory []gpu.Memory, foreignByPart map[int]*ForeignMemory) {
+	var total int64
+	known := 0
 	for _, held := range c.Parts {
 		if !hasReading(memory, held.Part) {
 			continue
 		}
+		used := memory[held.Part].Used
 		foreign := foreignByPart[held.Part]
-		if foreign == nil {
-			c.Track.AddMemory(held.Part, memory[held.Part].Used)
-		} else if foreign.own >= 0 {
-			c.Track.AddMemory(held.Part, foreign.own)
+		if foreign != nil {
+			used = foreign.own
 		}
+		if used >= 0 {
+			c.Track.AddMemory(held.Part, used)
+			total += used
+			known++
+		}
+	}
+	if known > 0 && known == len(c.Parts) {
+		c.Track.MemoryLevels.Add(at, int32(total>>20))
 	}
 }
 

@@ -87,6 +87,8 @@ func (f Figure) method() string {
 func (u SensorUse) details(r Record) api.SensorDetails {
 	track := u.Track
 	d := api.SensorDetails{MeanCoreMHz: track.CoreMHz.Mean(), Evidence: u.evidence(r)}
+	d.BusyCurve = api.LevelCurveOf(track.BusyLevels)
+	d.MemoryCurve = api.LevelCurveOf(track.MemoryLevels)
 	if u.GPU.Vendor != "" {
 		d.GPU = &u.GPU
 	}
