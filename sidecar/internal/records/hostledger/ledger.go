@@ -39,6 +39,8 @@ type Ledger struct {
 	Last     LastBeat           `json:"last,omitzero"`
 	// Reported is the energy that has been added to the GPUs' for slurmd, while the node basis was in force.
 	Reported units.Energy `json:"reported,omitempty"`
+	// Measured is the time that the accounts cover, summed over the parts.
+	Measured time.Duration `json:"measured,omitempty"`
 
 	settings    Settings
 	idleLacking units.Energy // see idleOf
@@ -114,6 +116,7 @@ func (l *Ledger) Book(beat Beat, jobs []Job) (energy units.Energy) {
 		account := &l.Accounts[part]
 		account.book(figure.Energy(), paid[part])
 		energy += figure.Energy()
+		l.Measured += figure.Measured
 		s.unpaid[part] = figure.Energy() - paid[part]
 		if figure.Measured > 0 {
 			account.Source = figure.Source

@@ -17,6 +17,7 @@ func (l *Ledger) Book(sensor string, usage meter.Usage) {
 	account := l.account(sensor)
 	account.Total += usage.Energy
 	account.Unallocated += usage.Energy
+	l.Measured += usage.To - usage.From - usage.Gap
 
 	longGone := func(d Departure) bool { return d.Until < usage.From-maxBookingDelay }
 	account.Departed = slices.DeleteFunc(account.Departed, longGone)

@@ -27,6 +27,8 @@ type Ledger struct {
 	// Host is nil if the host has never been measured.
 	Host  *hostledger.Ledger `json:"host,omitempty"`
 	Bases []KeptBasis        `json:"bases,omitempty"`
+	// Measured is the time that the accounts cover, summed over the sensors.
+	Measured time.Duration `json:"measured,omitempty"`
 
 	byStepd  map[slurm.Stepd]*Step
 	bySensor map[string][]jobOnSensor // a cache for jobsOn, cleared whenever a charge comes or goes
