@@ -2,46 +2,31 @@ package render
 
 import (
 	_ "embed" // for the template
-	"fmt"
-	"html/template"
 	"io"
 	"math"
 	"slices"
-	"strings"
-	"time"
 
-	"github.com/stepwatt/stepwatt/sidecar/internal/api/snapshot"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/webpage"
 )
 
 //go:embed page.html
 var pageText string
 
-// The plot's size in the chart's own units, and how many lines or bars it can tell apart.
-const (
-	plotWidth, plotHeight = 860.0, 220.0
-	maxLines              = 8
-	maxBars               = 32
-)
+const maxBars = 32
 
 type pageRun struct {
 	Heading, Name            string
 	Figures, About, Hardware facts
 	Environment              facts
 	Notes                    []string
-	Lines                    []line
-	XTicks, YTicks           []tick
-	PowerTitle               string
+	Time                     webpage.Axis
+	Timeline                 timeline
+	Plots                    []plot
 	Charts                   []chart
-	GPUs, Host, Steps        [][]string
-}
-
-type line struct{ Label, Path string }
-
-type tick struct {
-	At    float64
-	Label string
+	Nodes, GPUs, Host        [][]string
+	Steps, Phases            [][]string
 }
 
 // chart compares some energies.
@@ -57,14 +42,10 @@ type bar struct {
 
 // Page writes one HTML page that needs no script and fetches nothing.
 func Page(out io.Writer, runs []Run, factors units.Factors) error {
-	page, err := template.New("").Funcs(template.FuncMap{"text": term.Printable}).Parse(pageText)
-	if err != nil {
-		return err
-	}
 	var data struct {
-		Runs    []pageRun
-		Total   string
-		HasHost bool
+		Runs         []pageRun
+		Title, Total string
+		HasHost      bool
 	}
 	data.Total = totalOf(runs)
 	for _, r := range runs {
@@ -73,87 +54,30 @@ func Page(out io.Writer, runs []Run, factors units.Factors) error {
 			Name:        r.shownName(),
 			Figures:     r.shownFigures(factors),
 			About:       r.about(r.shownName()),
-			Hardware:    r.hardware(),
+			Hardware:    r.shownHardware(),
 			Environment: r.environment(),
 			Notes:       r.notes(),
-			PowerTitle:  r.gpuLabel("Power"),
+			Timeline:    r.timeline(),
+			Plots:       r.plots(),
 			Charts:      r.charts(),
 			Host:        r.hostRows(),
 			GPUs:        r.gpuRows(false),
 			Steps:       r.stepRows(),
 		}
-		p.plot(r)
+		if r.elapsed() > 0 {
+			p.Time = webpage.ExactAxis(r.elapsed().Seconds(), webpage.Time)
+		}
+		if r.isLarge() {
+			p.Nodes = r.nodeRows()
+		}
 		data.HasHost = data.HasHost || r.hasHost()
 		data.Runs = append(data.Runs, p)
 	}
-	return page.Execute(out, data)
-}
-
-// plot draws a line for each GPU, or if there are too many, their total.
-func (p *pageRun) plot(r Run) {
-	groups := [][]gpuUse{r.gpus()}
-	labels := []string{"all GPUs"}
-	if len(r.gpus()) <= maxLines {
-		groups = slices.Collect(slices.Chunk(r.gpus(), 1))
-		labels = nil
-		for _, g := range r.gpus() {
-			labels = append(labels, g.label)
-		}
+	data.Title = runs[0].heading() + ": GPU energy"
+	if data.HasHost {
+		data.Title = runs[0].heading() + ": energy"
 	}
-	var curves [][]float64
-	for _, group := range groups {
-		curves = append(curves, r.curve(group, snapshot.MaxPoints))
-	}
-	top := highest(slices.Concat(curves...))
-	if top == 0 {
-		return
-	}
-	step := roundStep(top / 4)
-	top = step * math.Ceil(top/step)
-	for watts := 0.0; watts <= top+step/2; watts += step {
-		p.YTicks = append(p.YTicks, tick{plotHeight * (1 - watts/top), fmt.Sprintf("%.4g W", watts)})
-	}
-	unit, name := time.Second, "s"
-	if r.elapsed() > 3*time.Hour {
-		unit, name = time.Hour, "h"
-	} else if r.elapsed() > 3*time.Minute {
-		unit, name = time.Minute, "min"
-	}
-	length := float64(r.elapsed()) / float64(unit)
-	for at := 0.0; at <= length; at += roundStep(length / 8) {
-		p.XTicks = append(p.XTicks, tick{plotWidth * at / length, fmt.Sprintf("%.4g %s", at, name)})
-	}
-	for i, curve := range curves {
-		p.Lines = append(p.Lines, line{labels[i], outline(curve, top)})
-	}
-}
-
-// roundStep rounds the distance between two ticks up to 1, 2 or 5 times a power of ten.
-func roundStep(least float64) float64 {
-	decade := math.Pow(10, math.Floor(math.Log10(least)))
-	for _, multiple := range []float64{1, 2, 5} {
-		if multiple*decade >= least {
-			return multiple * decade
-		}
-	}
-	return 10 * decade
-}
-
-// outline is a curve's SVG path. Each value is a mean, so it is drawn flat. The path breaks where one is unknown.
-func outline(curve []float64, top float64) string {
-	var d strings.Builder
-	width := plotWidth / float64(len(curve))
-	for i, watts := range curve {
-		y := plotHeight * (1 - watts/top)
-		switch {
-		case math.IsNaN(watts):
-		case i == 0 || math.IsNaN(curve[i-1]):
-			fmt.Fprintf(&d, "M%.1f %.1fh%.2f", float64(i)*width, y, width)
-		default:
-			fmt.Fprintf(&d, "V%.1fh%.2f", y, width)
-		}
-	}
-	return d.String()
+	return webpage.Write(out, pageText, data)
 }
 
 // describeStep is the step's name if it has one of its own, or else its command.
@@ -186,7 +110,7 @@ func (r Run) charts() []chart {
 	if len(ofHost) >= 2 {
 		charts = append(charts, chart{hostEnergyLabel, barsOf(ofHost)})
 	}
-	return slices.DeleteFunc(charts, func(c chart) bool { return len(c.Bars) == 0 })
+	return slices.DeleteFunc(charts, func(c chart) bool { return len(c.Bars) < 2 })
 }
 
 // stepEnergies has a figure of each of a job's sruns for which it is above 0.
