@@ -21,7 +21,8 @@ func Root() *cobra.Command {
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	root.AddCommand(
-		showCommand(), diffCommand(), reportCommand(), topCommand(), runCommand(), traceCommand(), psCommand(),
+		showCommand(), diffCommand(), compareCommand(), reportCommand(), topCommand(), runCommand(),
+		traceCommand(), psCommand(),
 		doctorCommand(), daemonCommand(), statusCommand(), governorCommand(), checkCommand(),
 		pauseCommand(), resumeCommand(), checkStateCommand(), archiveWorkerCommand(), checkRemovalCommand(),
 	)

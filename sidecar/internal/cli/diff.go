@@ -13,10 +13,11 @@ import (
 
 func diffCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use: "diff JOB[.STEP] JOB[.STEP]", Short: "Show what differed between two runs", Args: takes(2),
+		Use: "diff JOB[.STEP]|FILE JOB[.STEP]|FILE", Short: "Show what differed between two runs", Args: takes(2),
 		Long: "Show what differed between two jobs or steps, in energy, hardware and settings. " +
 			"Of a job that was requeued,\n" +
-			"the last run is compared; name it twice to compare its first run with its last.",
+			"the last run is compared; name it twice to compare its first run with its last.\n" +
+			"A FILE is one that `stepwatt run --json` wrote.",
 	}
 	records := newFinder(command)
 	form := newOutput(command)
@@ -50,10 +51,10 @@ func diffCommand() *cobra.Command {
 			if d.Change != nil {
 				change = fmt.Sprintf("%+.1f%%", *d.Change)
 			}
-			if form.layout() == term.Aligned {
-				d.A, d.B = excerpts(cmp.Or(d.A, "-"), cmp.Or(d.B, "-"))
-			} else {
+			if form.layout() != term.Aligned {
 				change = strings.Trim(change, "+%")
+			} else if d.What != render.ArgumentsLabel {
+				d.A, d.B = excerpts(cmp.Or(d.A, "-"), cmp.Or(d.B, "-"))
 			}
 			table.Add(d.What, change, d.A, d.B)
 		}

@@ -22,14 +22,26 @@ type Difference struct {
 // Diff lists what differs between two runs. Their energy comes first, even if it is the same.
 func Diff(a, b Run, factors units.Factors) []Difference { return diff(a, b, factors, Run.name) }
 
+// ArgumentsLabel is that of the difference that has only the arguments that differ, those of a job's sruns too.
+const ArgumentsLabel = "Arguments"
+
 // DiffForPeople is like Diff, but steps have the names that sacct gives them, and beside the host's figures,
-// the GPUs' say whose they are.
+// the GPUs' say whose they are. The arguments that differ stand in place of the commands.
 func DiffForPeople(a, b Run, factors units.Factors) []Difference {
 	differences := diff(a, b, factors, Run.shownName)
 	both := Run{Records: slices.Concat(a.Records, b.Records)}
 	for i, d := range differences {
 		differences[i].What = both.gpuLabel(d.What)
 	}
+	arguments, differ := argumentDifference(a, b)
+	if !differ {
+		return differences
+	}
+	i := slices.IndexFunc(differences, func(d Difference) bool { return d.What == "Command" })
+	if i < 0 {
+		return append(differences, arguments)
+	}
+	differences[i] = arguments
 	return differences
 }
 
