@@ -1,18 +1,27 @@
 # shellcheck shell=bash
-# Power limits, as the simulated GPUs have them. Nothing here asks the sidecar.
+# Power limits, as the simulated GPUs have them. No check here asks the sidecar.
 
 # power LINE... enables the [power] section, with those lines.
 power() { configure '[power]' 'enabled = true' "$@"; }
 
-# controls limit|ceiling [NODE] prints each GPU's, in the order of their names: 250/250/400/400.
-controls() {
-	local name
-	for name in $(on "${2:-n1}" gpusim list | sort); do on "${2:-n1}" gpusim get "$name" "$1"; done | paste -sd /
+# limits_are WATTS/... [NODE] checks each GPU's, in the order of their names, and limits_become waits for them.
+limits_are() { gives "$1" on "${2:-n1}" controls.sh limit; }
+limits_become() { eventually limits_are "$@"; }
+ceilings_are() { gives "$1" controls.sh ceiling; }
+
+# occupy OPTION... submits a job that lasts until it is cancelled, and sets $job once its script runs.
+occupy() {
+	# shellcheck disable=SC2016
+	job=$(sbatch "$@" --wrap 'touch "runs-$SLURM_JOB_ID"; exec sleep 1000')
+	eventually test -f "runs-$job"
 }
 
-# limits_are WATTS/... [NODE] checks them now, and limits_become waits for them.
-limits_are() { gives "$1" controls limit "${2:-n1}"; }
-limits_become() { eventually limits_are "$@"; }
+# vacate JOB... cancels them, and waits until Slurm has freed their GPUs.
+vacate() {
+	local ending
+	scancel "$@"
+	for ending; do eventually no_jobs --jobs "$ending"; done
+}
 
 # writes prints what has been sent to n1's drivers since forget_writes, as GPU CONTROL VALUE OUTCOME SUM.
 forgotten_writes=0
