@@ -55,3 +55,25 @@ printf '\n%s\n' "Now GPU 0 falls off the bus:"
 drained_of_jobs
 gpusim set nvidia0 fault=lost
 show 'srun --quiet --gres=gpu:1 hostname || stepwatt check || true'
+gpusim set nvidia0 fault=none
+stop_sidecar
+
+printf '\n%s\n' "With that GPU mended and power caps enabled, the same work runs without a cap and with one." \
+	"The simulator's GPUs obey a simple model, so these are not real savings: docs/guides/power.md has those."
+power
+start_sidecar
+drained_of_jobs
+show "plain=\$(sbatch --wait --gres=gpu:1 --wrap 'gpusim work 344 4')"
+drained_of_jobs
+show "capped=\$(sbatch --wait --gres=gpu:1 --stepwatt=power-cap=300 --wrap 'gpusim work 344 4')"
+# shellcheck disable=SC2154 # show has set them
+for job in "$plain" "$capped"; do eventually record "$job" .end; done
+show "stepwatt diff $plain $capped"
+
+printf '\n%s\n' "A sweep over the cap finds the best one. The deepest takes so long that it wastes energy."
+show "sweep=\$(sbatch --wait --gres=gpu:1 --array=150,200,300,400 \\
+    --wrap 'srun --stepwatt=power-cap=\$SLURM_ARRAY_TASK_ID gpusim work 344 4')"
+drained_of_jobs
+eventually status '.jobs == []'
+# shellcheck disable=SC2154
+show "stepwatt compare $sweep"

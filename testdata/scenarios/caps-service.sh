@@ -38,6 +38,6 @@ sums_within 900
 say "removing the package lifts it"
 start_sidecar
 limits_become 250/250/250
-dpkg --remove stepwatt-node
+STEPWATT_FORCE_REMOVAL=yes dpkg --remove stepwatt-node
 limits_are 400/400/300
 ceilings_are 0/0/0
