@@ -48,10 +48,13 @@ const (
 	firstStepsAndCount
 )
 
-// find gives the runs of JOB[.STEP], oldest first.
+// find gives the runs of JOB[.STEP] or of a file, oldest first.
 func (f *finder) find(argument string, needs detail) (runs []render.Run, err error) {
 	if f.config, err = f.loadConfig(); err != nil {
 		return nil, err
+	}
+	if namesFile(argument) {
+		return readRunFile(argument)
 	}
 	job, step, hasStep := strings.Cut(strings.TrimSpace(argument), ".")
 	step = slurm.WholeStep(step)

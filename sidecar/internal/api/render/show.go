@@ -31,16 +31,17 @@ func Show(out io.Writer, runs []Run, factors units.Factors) {
 		curve := r.curve(r.gpus(), sparkWidth)
 		peak := highest(curve)
 		if peak > 0 {
-			top.add(r.gpuLabel("Power"), term.Sparkline(curve, peak)+" up to "+term.Watts(peak))
+			full := max(peak, sumOnce(r.gpus(), gpuUse.fullWatts))
+			top.add(r.gpuLabel("Power"), term.Sparkline(curve, full)+" up to "+term.Watts(peak))
 		}
 		printFacts(out, palette, top)
-		for _, rows := range [][][]string{r.gpuRows(true), r.hostRows(), r.stepRows()} {
+		for _, rows := range append(r.gpuTables(), r.hostRows(), r.stepRows()) {
 			if len(rows) > 1 {
 				fmt.Fprintln(out)
 				term.Print(out, palette, rows, "")
 			}
 		}
-		for _, section := range []facts{r.hardware(), r.environment()} {
+		for _, section := range []facts{r.shownHardware(), r.environment()} {
 			if len(section) > 0 {
 				fmt.Fprintln(out)
 				printFacts(out, palette, section)
@@ -59,7 +60,9 @@ func Show(out io.Writer, runs []Run, factors units.Factors) {
 	}
 }
 
-func (r Run) notes() []string { return slices.Concat(r.totalHints(), r.caveats(), r.advice()) }
+func (r Run) notes() []string {
+	return slices.Concat(r.totalHints(), r.outlierNotes(), foldNotes(r.caveats()), foldNotes(r.advice()))
+}
 
 func printFacts(out io.Writer, palette term.Palette, all facts) {
 	width := len("CPUs allocated")
@@ -81,7 +84,7 @@ func (r Run) gpuRows(sparklines bool) [][]string {
 	renumbered := false
 	for _, g := range r.gpus() {
 		renumbered = renumbered || g.otherIndexes() != ""
-		top = max(top, valueOr(g.PeakWatts, 0))
+		top = max(top, g.fullWatts())
 	}
 	for _, g := range r.gpus() {
 		peak, whole := g.memory()
