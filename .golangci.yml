@@ -92,6 +92,7 @@ linters:
             - github.com/stepwatt/stepwatt/sidecar/internal/governor
             - github.com/stepwatt/stepwatt/sidecar/internal/records/ledger
             - github.com/stepwatt/stepwatt/sidecar/internal/records/hostledger
+            - github.com/stepwatt/stepwatt/sidecar/internal/records/phases
             - github.com/stepwatt/stepwatt/sidecar/internal/records/store
             - github.com/stepwatt/stepwatt/sidecar/internal/node
         daemon:
@@ -126,6 +127,7 @@ linters:
             - "**/sidecar/internal/node/*/**"
             - "**/sidecar/internal/records/ledger/**"
             - "**/sidecar/internal/records/hostledger/**"
+            - "**/sidecar/internal/records/phases/**"
             - "**/sidecar/internal/measure/meter/**"
             - "**/sidecar/internal/governor/**"
             - "!$test"

@@ -45,6 +45,7 @@ type Usage struct {
 	Gate          *Decision          `json:"gate,omitempty"`
 	Caps          []Cap              `json:"caps,omitempty"`
 	Phases        []Phase            `json:"phases,omitempty"`
+	OutsidePhases *Outside           `json:"outside_phases,omitempty"`
 	Snapshot      *snapshot.Snapshot `json:"snapshot,omitempty"`
 	// Published is set only in a record that was read from the archive before its end had been stored there.
 	Published *Freshness `json:"published,omitempty"`
