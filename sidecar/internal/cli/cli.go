@@ -24,7 +24,8 @@ func Root() *cobra.Command {
 		showCommand(), diffCommand(), compareCommand(), reportCommand(), topCommand(), runCommand(),
 		traceCommand(), psCommand(),
 		doctorCommand(), daemonCommand(), statusCommand(), governorCommand(), checkCommand(),
-		pauseCommand(), resumeCommand(), checkStateCommand(), archiveWorkerCommand(), checkRemovalCommand(),
+		pauseCommand(), resumeCommand(), archiveCommand(), checkStateCommand(),
+		archiveWorkerCommand(), checkRemovalCommand(),
 	)
 	return root
 }

@@ -15,6 +15,7 @@ const answerLimit = 5 * time.Second
 type Client struct {
 	dir    string
 	worker *worker
+	blocks blockCache
 }
 
 // Open starts a client.
@@ -23,7 +24,7 @@ func Open(dir string) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the archive in %s: %w", dir, err)
 	}
-	return &Client{dir, w}, nil
+	return &Client{dir: dir, worker: w}, nil
 }
 
 // Close ends the client's worker.

@@ -9,8 +9,11 @@
 //	records/SECRET/BUCKET/JOB/index   finds a step among many
 //	records/SECRET/BUCKET/TASK        a link from an array task's name to its job
 //	records/SECRET/BUCKET/TASK.more/  links to other jobs that have had that name
+//	records/SECRET/FIRST-LAST.zip     a pack: the records of those jobs that have left their folders
 //	admin/users/UID                   a link to SECRET, for the admins' group alone
 //	admin/jobs/BUCKET/NAME.UID        whose each job is
+//	admin/jobs/FIRST-LAST.zip         whose each packed job is
+//	admin/lock                        held while the archive is packed or pruned
 //	totals/NODE.json                  anonymous, for everyone
 package archive
 
@@ -32,6 +35,9 @@ const (
 	usersDir   = adminDir + "/users"
 	jobsDir    = adminDir + "/jobs"
 	totalsDir  = "totals"
+	nodesDir   = "nodes"
+	historyDir = "history"
+	runningDir = "running"
 
 	fileSuffix = ".json"
 	moreSuffix = ".more"

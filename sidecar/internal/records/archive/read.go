@@ -25,6 +25,8 @@ type search struct {
 	Any, Names bool
 	// Again says that the job's other steps may be asked for next.
 	Again bool
+	// Summaries asks for a block of an owner's summaries that has the job.
+	Summaries *summaryKind
 }
 
 // reader finds records in an archive. It runs in a worker.
@@ -82,6 +84,9 @@ func (r *reader) secret(owner string) (string, error) {
 // find calls found with each answer to a search. With no owner given, it looks among this user's records, and among
 // those of each owner that the admins' folder lists for the job. It goes on after an error, and returns the first.
 func (r *reader) find(s search, found func(answer) error) error {
+	if s.Summaries != nil {
+		return r.readBlock(s.Owner, s.Name.ID, *s.Summaries, found)
+	}
 	if s.Owner != "" {
 		return r.read(s.Owner, s, found)
 	}
@@ -94,7 +99,11 @@ func (r *reader) find(s search, found func(answer) error) error {
 			owners[owner] = true
 		}
 	}
-	err = ignoreHidden(err)
+	packed, packErr := packedValues(filepath.Join(r.dir, jobsDir), ownersMember, s.Name)
+	for _, owner := range packed {
+		owners[owner] = true
+	}
+	err = cmp.Or(ignoreGone(err), packErr)
 	for owner := range owners {
 		readErr := r.read(owner, s, found)
 		err = cmp.Or(err, readErr)
@@ -108,23 +117,45 @@ func (r *reader) read(owner string, s search, found func(answer) error) error {
 	if secret == "" {
 		return err
 	}
-	first := filepath.Join(r.dir, recordsDir, secret, jobPath(s.Name))
-	err = r.readJob(first, s, found)
+	folder := filepath.Join(r.dir, recordsDir, secret)
 	if s.Name.ArrayTask == "" {
-		return err
+		return r.readJob(folder, s.Name.ID, s, found)
 	}
-	more, moreErr := os.ReadDir(first + moreSuffix)
-	for _, entry := range more {
-		readErr := r.readJob(filepath.Join(first+moreSuffix, entry.Name()), s, found)
+	jobs, err := jobsOfTask(folder, s.Name)
+	for _, job := range jobs {
+		readErr := r.readJob(folder, job, s, found)
 		err = cmp.Or(err, readErr)
 	}
-	return cmp.Or(err, ignoreHidden(moreErr))
+	return err
 }
 
-// readJob searches one job's directory. It goes on past a file that is damaged, and reports the last such file.
-func (r *reader) readJob(jobDir string, s search, found func(answer) error) error {
+// jobsOfTask gives the jobs that have had a task's name.
+func jobsOfTask(folder string, task api.JobName) (jobs []uint32, _ error) {
+	first := filepath.Join(folder, jobPath(task))
+	target, firstErr := os.Readlink(first)
+	more, moreErr := namesIn(first + moreSuffix)
+	packed, packErr := packedValues(folder, tasksMember, task)
+	for _, name := range slices.Concat([]string{filepath.Base(target)}, more, packed) {
+		job, ok := parseID(name)
+		if ok && !slices.Contains(jobs, job) {
+			jobs = append(jobs, job)
+		}
+	}
+	return jobs, cmp.Or(ignoreGone(firstErr), ignoreGone(moreErr), packErr)
+}
+
+// readJob searches one job's directory, and then its pack. A record that is in both is read from the directory.
+func (r *reader) readJob(folder string, job uint32, s search, found func(answer) error) error {
+	seen := map[string]bool{}
+	looseErr := r.readLoose(filepath.Join(folder, jobPath(api.JobName{ID: job})), s, seen, found)
+	packErr := withPack(folder, bucketOf(job), func(p *pack) error { return readPacked(p, job, s, seen, found) })
+	return cmp.Or(looseErr, packErr)
+}
+
+// readLoose notes each file that it reads as seen. It goes on past a file that is damaged, and reports it.
+func (r *reader) readLoose(jobDir string, s search, seen map[string]bool, found func(answer) error) error {
 	files, err := r.files(jobDir, s)
-	failure := ignoreHidden(err)
+	failure := ignoreGone(err)
 	if s.Names && len(files) > 0 {
 		for i, file := range files {
 			files[i] = stepOfFile(file)
@@ -139,9 +170,10 @@ func (r *reader) readJob(jobDir string, s search, found func(answer) error) erro
 			err = json.Unmarshal(content, &record)
 		}
 		if err == nil {
+			seen[file] = true
 			err = found(answer{Record: &record})
 		}
-		if ignoreHidden(err) != nil {
+		if ignoreGone(err) != nil {
 			failure = fmt.Errorf("%s: %w", file, err)
 		}
 	}
@@ -158,7 +190,10 @@ func (r *reader) files(jobDir string, s search) (files []string, err error) {
 	case s.Again && r.listed.jobDir == jobDir:
 		return r.listed.of(s.Steps), nil
 	case indexIsWhole(jobDir):
-		return indexedFiles(jobDir, s.Steps)
+		files, err = indexedFiles(jobDir, s.Steps)
+		if indexIsWhole(jobDir) { // or else packing has removed it meanwhile
+			return files, err
+		}
 	case s.Again:
 		r.listed, err = list(jobDir)
 		return r.listed.of(s.Steps), err

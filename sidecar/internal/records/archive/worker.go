@@ -29,10 +29,11 @@ type task struct {
 	Search   *search    `json:",omitempty"`
 }
 
-// answer is a record that was found, or the names of some steps. An answer with neither ends the task.
+// answer is a record that was found, the names of some steps, or summaries. An answer with none ends the task.
 type answer struct {
 	Record *api.Usage `json:",omitempty"`
 	Steps  []string   `json:",omitempty"`
+	Block  *block     `json:",omitempty"`
 	Error  string     `json:",omitempty"`
 }
 
@@ -114,6 +115,7 @@ func startWorker(settings Settings, limit time.Duration) (*worker, error) {
 type findings struct {
 	records []api.Usage
 	steps   []string
+	block   *block
 }
 
 // do sends a task, and collects its answers.
@@ -134,6 +136,8 @@ func (w *worker) do(t task) (found findings, _ error) {
 			found.records = append(found.records, *a.Record)
 		case a.Steps != nil:
 			found.steps = append(found.steps, a.Steps...)
+		case a.Block != nil:
+			found.block = a.Block
 		case a.Error != "":
 			return found, errors.New(a.Error)
 		case w.broken == nil:

@@ -187,8 +187,20 @@ func (w *writer) giveKey(uid int, secret string) error {
 	return os.Rename(drafted, w.path(keysDir, fmt.Sprint(uid)))
 }
 
-// add writes a record into its owner's folder. Adding it again changes nothing.
-func (w *writer) add(record api.Usage) error {
+// add writes a record into its owner's folder. Adding it again changes nothing. It starts over if a folder that it
+// needs is removed meanwhile, as packing and pruning do to empty ones.
+func (w *writer) add(record api.Usage) (err error) {
+	const tries = 4
+	for range tries {
+		err = w.tryToAdd(record)
+		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ESTALE) {
+			break
+		}
+	}
+	return err
+}
+
+func (w *writer) tryToAdd(record api.Usage) error {
 	secret, err := w.secret(record.UID)
 	if err != nil {
 		return err
