@@ -124,7 +124,7 @@ func describeGate(gate *api.Decision) string {
 }
 
 // figures has the run's energy and what follows from it. Carbon and cost are left out if a node's record is missing.
-func (r Run) figures(factors units.Factors) facts {
+func (r Run) figures(factors any) facts {
 	f := slices.Concat(r.gpuFigures(), r.hostFigures(r.onSomeNodes()))
 	if r.missingNodes() > 0 {
 		return f
@@ -173,7 +173,7 @@ func (r Run) gpuLabel(label string) string {
 }
 
 // shownFigures are the figures as people read them.
-func (r Run) shownFigures(factors units.Factors) facts {
+func (r Run) shownFigures(factors any) facts {
 	f := r.figures(factors)
 	for i := range f {
 		f[i].Label = r.gpuLabel(f[i].Label)

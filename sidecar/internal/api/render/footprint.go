@@ -1,45 +1,64 @@
 package render
 
 import (
-	"strings"
+	"slices"
 
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
 )
 
-// footprint has the run's carbon and cost, as far as the site has set their factors. Each one's number is the GPUs'.
-func (r Run) footprint(factors units.Factors) facts {
-	carbon := func(kilograms float64) string { return term.Mass(kilograms) + " CO2e" }
-	money := func(cost float64) string { return strings.TrimSpace(term.Money(cost) + " " + factors.Currency) }
-	return append(
-		r.converted("Carbon", factors.Carbon, carbon, term.CarbonBasis(factors)),
-		r.converted("Cost", factors.Cost, money, term.PriceBasis(factors))...,
-	)
-}
-
-// converted is one fact about the run's joules in another unit, or none if it has no factor or no joules.
-func (r Run) converted(label string, convert func(float64) *float64, spell func(float64) string, basis string) facts {
-	if convert(0) == nil {
-		return nil
+// uses spread the run's energy over time. Each list is nil if that energy is unknown, or if it had no GPUs but a host.
+func (r Run) uses() (gpus, host []tariff.Use) {
+	for _, record := range r.Records {
+		gpus = append(gpus, record.GPUUses()...)
+		host = append(host, record.HostUses()...)
 	}
-	amount := func(joules float64) string { return spell(*convert(joules)) }
-	gpus := r.Joules()
 	if r.hostOnly() {
 		gpus = nil
 	}
-	host := r.hostJoules()
+	return gpus, host
+}
+
+// footprint has the run's carbon and cost, as far as the site has set their factors. Each one's number is the GPUs'.
+func (r Run) footprint(factors any) facts {
+	rates, isTariff := factors.(tariff.Tariff)
+	if !isTariff {
+		rates = tariff.Fixed(factors.(units.Factors))
+	}
+	return append(r.converted("Carbon", rates, tariff.Carbon), r.converted("Cost", rates, tariff.Cost)...)
+}
+
+// converted is one fact about the run's joules in another unit, or none if it has no factor or no joules.
+func (r Run) converted(label string, rates tariff.Tariff, q tariff.Quantity) facts {
+	gpuUses, hostUses := r.uses()
+	gpus := rates.Of(q, gpuUses...)
+	all := rates.Of(q, slices.Concat(gpuUses, hostUses)...)
 	var text string
 	switch {
-	case gpus == nil && host == nil:
+	case !all.IsSet():
 		return nil
-	case gpus == nil:
-		return facts{{Label: label, Text: amount(*host) + " for " + r.coverage() + ", " + basis}}
-	case host != nil:
-		text = amount(*gpus) + " for the GPUs, or " + amount(*gpus+*host) + " with " + r.coverage() + ","
+	case all.Value() == nil:
+		return facts{{Label: label, Text: all.String() + ", " + all.Basis()}}
+	case gpuUses == nil:
+		return facts{{Label: label, Text: all.String() + " for " + r.coverage() + ", " + all.Basis()}}
+	case hostUses != nil:
+		text = gpus.String() + " for the GPUs, or " + all.String() + " with " + r.coverage() + ","
 	case r.hasHost():
-		text = amount(*gpus) + " for the GPUs,"
+		text = gpus.String() + " for the GPUs,"
 	default:
-		text = amount(*gpus)
+		text = gpus.String()
 	}
-	return facts{{label, text + " " + basis, convert(*gpus)}}
+	return facts{{label, text + " " + all.Basis(), gpus.Value()}}
+}
+
+// Record is a record as `show --json` and `run --json` give it. It can be read back as an api.Usage.
+type Record struct {
+	api.Usage
+	Footprint api.Footprint `json:"footprint"`
+}
+
+// WithFootprint adds the kWh, the carbon and the cost to a record.
+func WithFootprint(record api.Usage, rates tariff.Tariff) Record {
+	return Record{record, record.Footprint(rates)}
 }

@@ -85,7 +85,7 @@ func Mass(kilograms float64) string {
 
 // Money spells an amount with two decimals, or if it is less than 1, with three significant figures.
 func Money(amount float64) string {
-	if amount < 1 {
+	if math.Abs(amount) < 1 {
 		return Number(amount)
 	}
 	return Fixed(amount, 2)

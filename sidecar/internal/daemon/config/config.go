@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
 	"github.com/stepwatt/stepwatt/sidecar/internal/daemon/profiler"
 	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
@@ -32,7 +33,9 @@ type Config struct {
 	Governor              Governor
 	Variables             []string
 	SummaryByDefault      bool
-	Factors               units.Factors
+	Factors               units.Factors // the undated ones; Tariff has them all
+	files                 tariff.Files
+	periods               []tariff.Period
 	Trace                 profiler.Settings
 	Energy                Energy
 	Report
@@ -145,18 +148,13 @@ func (c *Config) keys() map[string]setter {
 		"governor.io_pressure":        number(&g.IOPressure, 0, 100),
 		"governor.swap_is_pressure":   boolean(&g.SwapIsPressure),
 
-		"records.variables":            patterns(&c.Variables),
-		"records.summary":              boolean(&c.SummaryByDefault),
-		"factors.pue":                  orUnset(&c.Factors.PUE, 1, 5),
-		"factors.carbon_grams_per_kwh": number(&c.Factors.GramsPerKWh, 0, 5000),
-		"factors.carbon_source":        words(&c.Factors.CarbonSource),
-		"factors.price_per_kwh":        number(&c.Factors.PricePerKWh, 0, 1e6),
-		"factors.currency":             words(&c.Factors.Currency),
-		"access.group":                 words(&c.AdminGroup),
-		"archive.dir":                  path(&c.ArchiveDir, optional),
-		"archive.user":                 words(&c.ArchiveUser),
-		"metrics.listen":               address(&c.MetricsAddress),
-		"metrics.show_jobs":            boolean(&c.MetricsShowJobs),
+		"records.variables": patterns(&c.Variables),
+		"records.summary":   boolean(&c.SummaryByDefault),
+		"access.group":      words(&c.AdminGroup),
+		"archive.dir":       path(&c.ArchiveDir, optional),
+		"archive.user":      words(&c.ArchiveUser),
+		"metrics.listen":    address(&c.MetricsAddress),
+		"metrics.show_jobs": boolean(&c.MetricsShowJobs),
 
 		"trace.enabled":        boolean(&c.Trace.Enabled),
 		"trace.base_config":    path(&c.Trace.BaseConfig, optional),
@@ -185,6 +183,7 @@ func (c *Config) keys() map[string]setter {
 		}),
 	}
 	maps.Copy(keys, c.energyKeys())
+	maps.Copy(keys, c.factorKeys())
 	maps.Copy(keys, c.reportKeys())
 	return keys
 }

@@ -68,12 +68,20 @@ func parse(text string) (Config, error) {
 		sections[section] = true
 	}
 
+	var periods []map[string]any
+	keys[periodKey] = periodTables(&periods)
+
 	for _, key := range meta.Keys() {
 		set := keys[key.String()]
 		isTable := meta.Type(key...) == "Hash"
 		// A mistake gets a setter that fails, so that the TOML library adds the key's line to the error.
 		switch {
 		case set != nil:
+		case len(key) > 2 && key[:2].String() == periodKey && periods != nil:
+			continue
+		case len(key) > 2 && key[:2].String() == periodKey:
+			key = key[:2]
+			set = keys[periodKey]
 		case len(key) == 3 && key[:2].String() == partitionsKey:
 			set = config.partitionMode(key[2])
 		case sections[key.String()] && isTable:
@@ -88,6 +96,10 @@ func parse(text string) (Config, error) {
 		if err := decode(&meta, root, key, set); err != nil {
 			return Config{}, err
 		}
+	}
+	mistake := config.setPeriods(periods)
+	if mistake != nil {
+		return Config{}, mistake.locate(text)
 	}
 	if err := config.checkEnergy(); err != nil {
 		return Config{}, err

@@ -1,0 +1,207 @@
+package tariff
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"unicode/utf16"
+)
+
+// The limits of a file. Ten years of quarter-hours are 350,640 rows.
+const (
+	maxBytes = 64 << 20
+	maxRows  = 1_000_000
+	maxLine  = 4096
+)
+
+// request is a file, and what is wanted from it.
+type request struct {
+	quantity     Quantity
+	path, column string
+}
+
+// loader reads each file once, however many periods name it.
+type loader struct {
+	read map[request]*series
+	errs []error
+}
+
+func (l *loader) seriesOf(q Quantity, p Period) *series {
+	want := request{Carbon, p.CarbonFile, p.CarbonColumn}
+	if q == Cost {
+		want = request{Cost, p.PriceFile, ""}
+	}
+	s, done := l.read[want]
+	if !done {
+		var err error
+		s, err = readFile(want)
+		l.read[want] = s
+		l.fail(err)
+	}
+	if s != nil && s.currency != "" && p.Currency != "" && !sameCurrency(s.currency, p.Currency) {
+		l.fail(fmt.Errorf("%s:1: its prices are in %s, but factors.currency is %s", want.path, s.currency, p.Currency))
+		return nil
+	}
+	return s
+}
+
+func (l *loader) fail(err error) {
+	if err != nil && !slices.ContainsFunc(l.errs, func(e error) bool { return e.Error() == err.Error() }) {
+		l.errs = append(l.errs, err)
+	}
+}
+
+var currencySigns = strings.NewReplacer("€", "EUR", "£", "GBP")
+
+func sameCurrency(a, b string) bool {
+	return strings.EqualFold(currencySigns.Replace(a), currencySigns.Replace(b))
+}
+
+func readFile(want request) (*series, error) {
+	// Without O_NONBLOCK, opening a pipe would wait for its writer.
+	file, err := os.OpenFile(want.path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, fmt.Errorf("the file of the %s: %w", want.quantity.Noun(), err)
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, fmt.Errorf("%s: not a regular file", want.path)
+	case info.Size() > maxBytes:
+		return nil, fmt.Errorf("%s: larger than %d MiB", want.path, maxBytes>>20)
+	}
+	content := make([]byte, info.Size())
+	if _, err := io.ReadFull(file, content); err != nil {
+		return nil, fmt.Errorf("%s: %w", want.path, err)
+	}
+	s, err := parse(content, want)
+	mistake, hasLine := errors.AsType[lineError](err)
+	if hasLine {
+		return nil, fmt.Errorf("%s:%d: %w", want.path, mistake.line, mistake.error)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", want.path, err)
+	}
+	return s, nil
+}
+
+func parse(content []byte, want request) (*series, error) {
+	reader, err := newReader(content)
+	if err != nil {
+		return nil, err
+	}
+	var form *layout
+	var rows []row
+	for {
+		cells, line, err := nextCells(reader)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		if form == nil {
+			form, err = layoutOf(cells, want)
+			if err != nil {
+				return nil, lineError{line, err}
+			}
+			form.decimalComma = reader.Comma != ','
+		}
+		if form.isHeader(cells) { // files that were joined have several
+			continue
+		}
+		if len(rows) == maxRows {
+			return nil, lineError{line, fmt.Errorf("more than %d rows", maxRows)}
+		}
+		r, err := form.parseRow(cells)
+		if err != nil {
+			return nil, lineError{line, err}
+		}
+		r.line = line
+		if r.end != skipped {
+			rows = append(rows, r)
+		}
+	}
+	if len(rows) == 0 {
+		return nil, errors.New("it has no rows")
+	}
+	return form.series(rows)
+}
+
+const byteOrderMark = "\ufeff"
+
+// newReader takes a file as a browser or a spreadsheet saves it.
+func newReader(content []byte) (*csv.Reader, error) {
+	content = bytes.ReplaceAll(asUTF8(content), []byte(byteOrderMark), nil)
+	if !bytes.ContainsRune(content, '\n') {
+		content = bytes.ReplaceAll(content, []byte("\r"), []byte("\n"))
+	}
+	reader := csv.NewReader(bytes.NewReader(content))
+	reader.Comment = '#'
+	reader.FieldsPerRecord = -1
+	reader.ReuseRecord = true
+	var first []byte
+	number := 0
+	for line := range bytes.Lines(content) {
+		number++
+		if len(line) > maxLine || bytes.IndexByte(line, 0) >= 0 {
+			return nil, lineError{number, fmt.Errorf("not a line of CSV text of up to %d bytes", maxLine)}
+		}
+		if len(first) == 0 && line[0] != '#' {
+			first = bytes.TrimSpace(line)
+		}
+	}
+	switch {
+	case bytes.ContainsRune(first, ';'):
+		reader.Comma = ';'
+	case bytes.ContainsRune(first, '\t') && !bytes.Contains(first, []byte(",\t")):
+		reader.Comma = '\t'
+	}
+	reader.TrimLeadingSpace = reader.Comma != '\t'
+	return reader, nil
+}
+
+// asUTF8 converts text that is marked as UTF-16.
+func asUTF8(content []byte) []byte {
+	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
+		if len(content) < 2 || order.Uint16(content) != 0xfeff {
+			continue
+		}
+		words := make([]uint16, len(content)/2)
+		for i := range words {
+			words[i] = order.Uint16(content[2*i:])
+		}
+		return []byte(string(utf16.Decode(words)))
+	}
+	return content
+}
+
+// nextCells gives the next line that is not blank.
+func nextCells(reader *csv.Reader) (cells []string, line int, err error) {
+	for {
+		cells, err = reader.Read()
+		mistake, isMistake := errors.AsType[*csv.ParseError](err)
+		if isMistake {
+			return nil, 0, lineError{mistake.StartLine, mistake.Err}
+		} else if err != nil {
+			return nil, 0, err
+		}
+		blank := true
+		for i := range cells {
+			cells[i] = strings.TrimSpace(cells[i])
+			blank = blank && cells[i] == ""
+		}
+		if !blank {
+			line, _ = reader.FieldPos(0)
+			return cells, line, nil
+		}
+	}
+}
