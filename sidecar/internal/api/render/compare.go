@@ -175,10 +175,28 @@ func (r Run) gpusInPart() bool {
 	return slices.ContainsFunc(r.Records, short) || slices.ContainsFunc(r.gpus(), hasGap)
 }
 
-// counted adds up one of its phases' counts, over its steps and nodes.
-func (r Run) counted(name string) (total float64) {
-	for _, record := range Records([]Run{r}) {
-		for _, phase := range record.Phases {
+// counted adds up one of its phases' counts, over its steps and nodes. A script's count is of the same work as its
+// steps', so it is used only if they have none.
+func (r Run) counted(name string) float64 {
+	ofScript, ofSteps := r.StepPhases()
+	return cmp.Or(countIn(r.Phases(), name), countIn(ofSteps, name), countIn(ofScript, name))
+}
+
+// countIn leaves out a phase that lies inside another with that count, as a batch does inside its epoch.
+func countIn(phases []api.Phase, name string) (total float64) {
+	byName := map[string]api.Phase{}
+	for _, phase := range phases {
+		byName[phase.Name] = phase
+	}
+	for _, phase := range phases {
+		outer := byName[phase.Within]
+		for range phases { // bounded, as two steps may nest the same names both ways
+			if outer.Within == "" || outer.Counts[name] > 0 {
+				break
+			}
+			outer = byName[outer.Within]
+		}
+		if outer.Counts[name] == 0 {
 			total += phase.Counts[name]
 		}
 	}

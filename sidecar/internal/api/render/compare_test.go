@@ -77,7 +77,7 @@ func TestRunsAreRankedByTheirJoulesForEach(t *testing.T) {
 	did := func(samples ...float64) func(*api.Usage) {
 		return func(u *api.Usage) {
 			for _, count := range samples {
-				u.Phases = append(u.Phases, api.Phase{Counts: map[string]float64{"samples": count}})
+				u.Phases = append(u.Phases, api.Phase{Name: fmt.Sprint(count), Counts: map[string]float64{"samples": count}})
 			}
 		}
 	}
@@ -135,5 +135,24 @@ func TestAComparisonKeepsUsersTextAsText(t *testing.T) {
 	}
 	if strings.Count(page.String(), "<circle") != 2 || strings.Contains(page.String(), "NaN") {
 		t.Error(page.String())
+	}
+}
+
+func TestWorkThatIsCountedAtTwoLevelsCountsOnce(t *testing.T) {
+	samples := func(n float64) map[string]float64 { return map[string]float64{"samples": n} }
+	script := record("a", "batch", 0, 0, 100)
+	script.Phases = []api.Phase{{Name: "all", Counts: samples(1100)}}
+	step := record("a", "0", 0, 0, 90)
+	step.Phases = []api.Phase{
+		{Name: "epoch", Counts: samples(1000)},
+		{Name: "pass", Within: "epoch"},
+		{Name: "batch", Within: "pass", Counts: samples(1000)},
+		{Name: "test", Counts: samples(100)},
+	}
+	for _, steps := range [][]api.Usage{{script, step}, {step}, {script}} {
+		got := Join(append(steps, record("a", "", 0, 0, 100)))[0].counted("samples")
+		if got != 1100 {
+			t.Errorf("%d steps counted %v", len(steps), got)
+		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
 )
 
@@ -70,26 +69,25 @@ func (r Run) stepBands() (bands []span) {
 func (r Run) phaseBands(t *timeline) (bands []span) {
 	band := r.bandMaker()
 	colourOf := map[string]int{}
-	for _, step := range slices.Concat([]Run{r}, r.Steps) {
-		for _, phase := range step.ownPhases() {
-			_, seen := colourOf[phase.Name]
-			if !seen {
-				colourOf[phase.Name] = (len(colourOf) + 1) % colours
-				t.Keys = append(t.Keys, span{Label: phase.Name, Colour: colourOf[phase.Name]})
+	ofScript, ofSteps := r.StepPhases()
+	for _, phase := range slices.Concat(r.Phases(), ofScript, ofSteps) {
+		_, seen := colourOf[phase.Name]
+		if !seen {
+			colourOf[phase.Name] = (len(colourOf) + 1) % colours
+			t.Keys = append(t.Keys, span{Label: phase.Name, Colour: colourOf[phase.Name]})
+		}
+		for _, stretch := range phase.Series {
+			label := phase.Name
+			if stretch.Times > 1 {
+				label += fmt.Sprintf(" × %d", stretch.Times)
 			}
-			t.LeftOut += max(0, phase.Times-len(phase.Series))
-			for _, stretch := range phase.Series {
-				length := time.Duration(stretch.Seconds * float64(time.Second))
-				one := band(stretch.Start, length, phase.Name, stretch.Joules)
-				one.Colour = colourOf[phase.Name]
-				bands = append(bands, one)
-			}
+			one := band(stretch.Start, stretch.End.Sub(stretch.Start), label, stretch.Joules)
+			one.Colour = colourOf[phase.Name]
+			bands = append(bands, one)
 		}
 	}
 	return bands
 }
-
-func (r Run) ownPhases() []api.Phase { return r.first().Phases }
 
 // addLanes puts each band in the first lane that is free when it starts.
 func (t *timeline) addLanes(label string, bands []span) {

@@ -60,7 +60,11 @@ func (r Run) plots() (plots []plot) {
 	}
 	memorySize := func(g gpuUse) float64 {
 		peak, size := g.memory()
-		return float64(max(size, valueOr(peak, 0)) >> 20)
+		mebibytes := float64(max(size, valueOr(peak, 0)) >> 20)
+		for _, value := range memory.curveOf(g).Values {
+			mebibytes = max(mebibytes, valueOr(value, 0))
+		}
+		return mebibytes
 	}
 	for i, what := range []plotted{
 		{power, r.gpuLabel("Power"), "total", 0, webpage.Power, gpuUse.fullWatts},
