@@ -20,8 +20,9 @@ PACKAGES := ./... ./testdata/bmcsim ./testdata/faulty ./testdata/impostor ./test
 TRACES ?= ../shared/traces
 FUZZ_TIME ?= 10s
 ON ?= 24.11:v1
+JOBS ?= 1000000
 
-.PHONY: build install package demo quick scenarios lint unit test test-all test-torch fuzz bench bench-accuracy bench-costs setup clean help FORCE
+.PHONY: build install package demo quick scenarios lint unit test test-all test-torch fuzz bench bench-accuracy bench-costs bench-archive setup clean help FORCE
 .NOTPARALLEL:
 
 BUILT := $(addprefix $(BUILD)/,stepwatt libstepwatt.so acct_gather_energy_stepwatt.so share)
@@ -50,7 +51,9 @@ install: $(filter-out $(wildcard $(BUILT)),$(BUILT)) $(BUILD)/acct_gather_energy
 	dir='$(PLUGIN_DIR)' && dir=$${dir:-$$(scripts/plugin-dir.sh)} && \
 		install -D -m 644 -t "$(DESTDIR)$$dir" $(BUILD)/libstepwatt.so $(BUILD)/acct_gather_energy_stepwatt.so
 	install -D -t '$(DESTDIR)$(PREFIX)/bin' $(BUILD)/stepwatt
-	sed 's|/usr/local|$(PREFIX)|' conf/stepwatt.service | install -D -m 644 /dev/stdin '$(DESTDIR)$(PREFIX)/lib/systemd/system/stepwatt.service'
+	for unit in stepwatt.service stepwatt-archive.service stepwatt-archive.timer; do \
+		sed 's|/usr/local|$(PREFIX)|' conf/$$unit | install -D -m 644 /dev/stdin '$(DESTDIR)$(PREFIX)'/lib/systemd/system/$$unit || exit; done
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib/systemd/system-preset' conf/80-stepwatt.preset
 	for file in $$(cd $(BUILD) && find share -type f); do install -D -m 644 $(BUILD)/$$file '$(DESTDIR)$(PREFIX)'/$$file || exit; done
 
 package: build ## Make deb and rpm packages in build/packages
@@ -99,7 +102,7 @@ test-torch: setup ## Trace a real PyTorch, which micromamba installs from conda-
 	scripts/lab/stage.sh 24.11
 	LAB_SHARE=build/torch scripts/lab/run.sh 24.11 v1 testdata/torch/scenario.sh testdata/torch/train.py
 
-bench: bench-accuracy bench-costs ## Both of these
+bench: bench-accuracy bench-costs bench-archive ## All of these
 
 bench-accuracy: setup ## sacct on each simulated model, against its targets and beside Slurm's own plugin
 	scripts/bench/accuracy.sh $(TRACES)
@@ -108,6 +111,9 @@ bench-accuracy: setup ## sacct on each simulated model, against its targets and 
 bench-costs: setup ## Launch delay, CPU, memory and latency, against their targets
 	go test -p 1 -run '^$$' -bench . $(addprefix ./sidecar/internal/,node governor records/ledger cli/timeline)
 	scripts/bench/costs.sh
+
+bench-archive: setup ## report --waste, show and inodes over a packed archive of JOBS jobs, against their targets
+	scripts/bench/archive.sh $(JOBS)
 
 setup:
 	@scripts/setup.sh

@@ -39,7 +39,9 @@ fill() {
 	echo "$text"
 }
 
-sed 's|/usr/local/bin|/usr/bin|' conf/stepwatt.service >"$WORK/stepwatt.service"
+for unit in stepwatt.service stepwatt-archive.service; do
+	sed 's|/usr/local/bin|/usr/bin|' conf/$unit >"$WORK/$unit"
+done
 GOBIN=$WORK go install github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 rm -rf "$BUILD/packages"
 mkdir "$BUILD/packages"

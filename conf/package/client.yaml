@@ -4,6 +4,9 @@ description: Energy accounting and step admission for Slurm - the command
 contents:
   - { src: ${BUILD}/stepwatt, dst: /usr/bin/stepwatt, file_info: { mode: 0755 } }
   - { src: conf/stepwatt.toml, dst: /etc/stepwatt/stepwatt.toml, type: config|noreplace, file_info: { mode: 0644 } }
+  - { src: ${WORK}/stepwatt-archive.service, dst: /usr/lib/systemd/system/stepwatt-archive.service }
+  - { src: conf/stepwatt-archive.timer, dst: /usr/lib/systemd/system/stepwatt-archive.timer }
+  - { src: conf/80-stepwatt.preset, dst: /usr/lib/systemd/system-preset/80-stepwatt.preset }
   - { src: ${BUILD}/share/man/man1/*, dst: /usr/share/man/man1/ }
   - { src: ${BUILD}/share/bash-completion/completions/*, dst: /usr/share/bash-completion/completions/ }
   - { src: ${BUILD}/share/zsh/site-functions/*, dst: /usr/share/zsh/vendor-completions/, packager: deb }

@@ -26,6 +26,13 @@ srun --gres=gpu:1 gpusim burn 300 2
 for row in 1 1.0; do billed $row; done
 eventually as user1 stepwatt show 1 --socket /nowhere
 
+say "the archive's timer is off, and its service works"
+equal "$(systemctl is-enabled stepwatt-archive.timer || true)" disabled
+install -D /dev/stdin /etc/systemd/system/stepwatt-archive.service.d/now.conf \
+	<<<$'[Service]\nExecStart=/usr/bin/stepwatt archive pack --older-than 0'
+systemctl start stepwatt-archive.service
+ls /srv/archive/records/*/0-99999.zip
+
 say "an upgrade, a crash and a hang under one step lose no joules"
 srun --gres=gpu:1 sh -c 'until [ -f enough ]; do gpusim burn 450 1.5; gpusim burn 150 1; done' &
 eventually step_runs 2.0
