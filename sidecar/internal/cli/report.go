@@ -19,26 +19,25 @@ func reportCommand() *cobra.Command {
 			"Each run of a job counts once, in the period in which it ended.\n" +
 			"As with sacct, the period begins at midnight unless jobs are named, " +
 			"and users get their own jobs unless they give -a.",
-		Example: "  stepwatt report -a --by account -S 2026-01 -E 2026-02 --csv\n  stepwatt report -j 12",
+		Example: "  stepwatt report -a --by account,user --month 2026-01\n" +
+			"  stepwatt report -a --waste --by user -S now-7days\n  stepwatt report -j 12",
 	}
 	form := newOutput(command)
 	loadConfig := configFlag(command)
 	addQueryFlags(command)
 	noArchive := command.Flags().Bool("no-archive", false,
 		"do not look in the archive for each run's basis, its host's energy, or what it lacks")
+	methods := command.Flags().Bool("methods", false, "print a paragraph for the methods section of a paper")
+	for _, other := range []string{"json", "parsable2", "csv", "waste"} {
+		command.MarkFlagsMutuallyExclusive("methods", other)
+	}
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
 		cfg, err := loadConfig()
 		if err != nil {
 			return err
 		}
-		q, err := queryOf(command.Flags())
-		if err != nil {
-			return err
-		}
-		q.Cutover = cfg.Cutover
-		q.Dates.NodeNow = cfg.Energy.Basis == api.NodeBasis
-		q.Dates.Changes, err = cfg.BasisChanges()
+		q, err := queryOf(command.Flags(), cfg)
 		if err != nil {
 			return err
 		}
@@ -48,14 +47,18 @@ func reportCommand() *cobra.Command {
 			defer records.close()
 			defer func() { records.warnOfUnchecked(command, result) }()
 			q.Archive = records.find
+		} else if q.Waste {
+			return errors.New("--waste needs the archive, as sacct has no busyness: set archive.dir, and omit --no-archive")
 		}
 		names := newNameCheck(command)
 		w := report.Writer{
-			Out: command.OutOrStdout(), Notes: command.ErrOrStderr(),
-			Factors: cfg.Factors, Layout: form.layout(), NoHeader: form.noHeader,
+			Out: command.OutOrStdout(), Notes: command.ErrOrStderr(), Layout: form.layout(), NoHeader: form.noHeader,
 		}
 		write := w.Table
-		if form.json {
+		switch {
+		case *methods:
+			write = w.Methods
+		case form.json:
 			write = w.JSON
 		}
 		result, err = write(q, names.sacct)
@@ -78,11 +81,11 @@ func openReportArchive(dir string) *reportArchive {
 	return &reportArchive{reader, err}
 }
 
-func (a *reportArchive) find(uid, job uint32, step string) []api.Usage {
+func (a *reportArchive) find(uid, job uint32, step string, curves bool) []api.Usage {
 	if a.reader == nil {
 		return nil
 	}
-	records, err := a.reader.One(uid, job, step)
+	records, err := a.reader.Summaries(uid, job, step, curves)
 	if err != nil {
 		a.firstErr = cmp.Or(a.firstErr, err)
 		return nil

@@ -11,7 +11,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/cli/report"
+	"github.com/stepwatt/stepwatt/sidecar/internal/daemon/config"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 )
 
 // selectors are the flags that select jobs. They are named as sacct's are.
@@ -27,7 +31,14 @@ var selectors = []struct{ name, short, usage string }{
 // addQueryFlags defines the flags that queryOf reads.
 func addQueryFlags(command *cobra.Command) {
 	flags := command.Flags()
-	flags.String("by", "", "one of "+strings.Join(report.Groupings, ", ")+" (default user, or with -j or --name, job)")
+	flags.String("by", "", "group by these `KEYS`, with commas between them: "+strings.Join(report.Groupings, ", ")+
+		" (default user, or with -j or --name, job)")
+	flags.Bool("waste", false, "rank by idle GPU hours, with busyness, peak memory and the worst job")
+	flags.Bool("tree", false, "an account includes the accounts within it")
+	flags.String("sort", "", "sort by this `FIGURE`, after a + for the smallest first: "+strings.Join(report.Sorts(), ", "))
+	flags.StringSlice("state", nil, "runs that ended in these states, such as failed,timeout")
+	flags.Bool("gpu-only", false, "leave out the jobs that had no GPUs")
+	flags.String("month", "", "count runs that ended in this `MONTH`, such as 2026-01, or last")
 	flags.StringP("starttime", "S", "", "count runs that ended at this `TIME` or later")
 	flags.StringP("endtime", "E", "", "count runs that ended before this `TIME` (default now)")
 	flags.BoolP("allusers", "a", false, "everyone's jobs, as far as Slurm shows them")
@@ -42,46 +53,116 @@ func addQueryFlags(command *cobra.Command) {
 		}
 		return pflag.NormalizedName(name)
 	})
-	groupings := cobra.FixedCompletions(report.Groupings, cobra.ShellCompDirectiveNoFileComp)
-	_ = command.RegisterFlagCompletionFunc("by", groupings)
+	for name, words := range map[string][]string{"by": report.Groupings, "sort": report.Sorts(), "state": report.States()} {
+		_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
+	}
 }
 
 func flagText(flags *pflag.FlagSet, name string) string { return flags.Lookup(name).Value.String() }
 
+func flagIsOn(flags *pflag.FlagSet, name string) bool { return flagText(flags, name) == "true" }
+
 // queryOf turns the flags of the report command into a query.
-func queryOf(flags *pflag.FlagSet) (q report.Query, err error) {
+func queryOf(flags *pflag.FlagSet, cfg config.Config) (q report.Query, err error) {
+	q.Now = time.Now()
+	q.By, err = groupingOf(flags)
+	if err != nil {
+		return q, err
+	}
+	q.Start, q.End, err = periodOf(flags, q.Now)
+	if err != nil {
+		return q, err
+	}
+	if err := applySettings(&q, cfg); err != nil {
+		return q, err
+	}
+	q.Waste = flagIsOn(flags, "waste")
+	if flags.Changed("sort") {
+		q.Sort, err = report.ParseOrder(flagText(flags, "sort"), q)
+		if err != nil {
+			return q, err
+		}
+	}
+	q.Tree, err = treeOf(flags, q.By)
+	if err != nil {
+		return q, err
+	}
+	if err := selectRuns(&q, flags); err != nil {
+		return q, err
+	}
+	q.At, err = timeOfIDs(flags, q)
+	return q, err
+}
+
+func applySettings(q *report.Query, cfg config.Config) (err error) {
+	q.Cutover = cfg.Cutover
+	q.Dates.NodeNow = cfg.Energy.Basis == api.NodeBasis
+	q.Dates.Changes, err = cfg.BasisChanges()
+	if err != nil {
+		return err
+	}
+	q.Tariff, err = tariff.Load(cfg.Tariff())
+	return err
+}
+
+// treeOf reads Slurm's tree of accounts. It is nil unless --tree was given.
+func treeOf(flags *pflag.FlagSet, by string) (*report.Tree, error) {
+	if !flagIsOn(flags, "tree") {
+		return nil, nil
+	}
+	if !flags.Changed("accounts") && !slices.Contains(strings.Split(by, ","), "account") {
+		return nil, errors.New("--tree needs -A, or account among the keys of --by")
+	}
+	parents, err := slurm.AccountParents()
+	if err != nil {
+		return nil, fmt.Errorf("--tree: %w", err)
+	}
+	named, _ := flags.GetStringSlice("accounts")
+	return &report.Tree{Parents: parents, Named: named}, nil
+}
+
+// selectRuns reads the flags that say which runs count.
+func selectRuns(q *report.Query, flags *pflag.FlagSet) (err error) {
 	for _, s := range selectors {
 		values, _ := flags.GetStringSlice(s.name)
 		switch {
 		case !flags.Changed(s.name):
 		case len(values) == 0:
-			return q, fmt.Errorf("--%s is empty", s.name)
+			return fmt.Errorf("--%s is empty", s.name)
 		case s.name == "jobs":
 			q.Jobs = values
 		case s.name == "clusters":
 			q.Clusters = values
+		case s.name == "accounts" && q.Tree != nil:
+			q.Options = append(q.Options, "--accounts="+strings.Join(q.Tree.Accounts(), ","))
 		default:
 			q.Options = append(q.Options, "--"+s.name+"="+strings.Join(values, ","))
 		}
 	}
-	allUsers := flagText(flags, "allusers") == "true"
+	allUsers := flagIsOn(flags, "allusers")
 	if allUsers && !flags.Changed("user") {
 		q.Options = append(q.Options, "--allusers")
 	}
-	q.Duplicates = flagText(flags, "duplicates") == "true"
+	q.Duplicates = flagIsOn(flags, "duplicates")
 	asksForOthers := allUsers || flags.Changed("jobs") || flags.Changed("user")
 	q.OwnOnly = os.Getuid() != 0 && !asksForOthers
-	q.By, err = groupingOf(flags)
-	if err != nil {
-		return q, err
+	q.GPUOnly = flagIsOn(flags, "gpu-only") || q.Waste
+	states, _ := flags.GetStringSlice("state")
+	if flags.Changed("state") && len(states) == 0 {
+		return errors.New("--state is empty")
 	}
-	q.Now = time.Now()
-	q.At, err = timeOfIDs(flags, q)
-	if err != nil {
-		return q, err
+	q.States, err = report.ParseStates(states)
+	return err
+}
+
+// hasEveryJob reports whether the query leaves out no job of its clusters.
+func hasEveryJob(flags *pflag.FlagSet, q report.Query) bool {
+	for _, s := range selectors {
+		if s.name != "clusters" && flags.Changed(s.name) {
+			return false
+		}
 	}
-	q.Start, q.End, err = periodOf(flags, q.Now)
-	return q, err
+	return !q.OwnOnly && !q.GPUOnly && len(q.States) == 0
 }
 
 // timeOfIDs reads --at. It is zero if that was not given.
@@ -101,12 +182,12 @@ func timeOfIDs(flags *pflag.FlagSet, q report.Query) (time.Time, error) {
 
 // groupingOf gives the value of --by, or the default that suits the other flags.
 func groupingOf(flags *pflag.FlagSet) (string, error) {
-	by := strings.ToLower(flagText(flags, "by"))
+	by := flagText(flags, "by")
 	switch {
-	case slices.Contains(report.Groupings, by):
-		return by, nil
 	case by != "":
-		return "", fmt.Errorf("--by must be one of %s, not %.40q", strings.Join(report.Groupings, ", "), by)
+		return report.ParseBy(by)
+	case flagIsOn(flags, "tree"):
+		return "account", nil
 	case strings.Contains(flagText(flags, "jobs"), "."):
 		return "step", nil
 	case flags.Changed("jobs") || flags.Changed("name"):
@@ -116,7 +197,8 @@ func groupingOf(flags *pflag.FlagSet) (string, error) {
 	}
 }
 
-// periodOf reads -S and -E. By default the period begins at midnight, or if jobs are named, as early as can be.
+// periodOf reads --month, or -S and -E. By default the period begins at midnight, or if jobs are named, as early as
+// can be.
 func periodOf(flags *pflag.FlagSet, now time.Time) (start, end time.Time, err error) {
 	start, _ = report.ParseTime("today", now)
 	if flags.Changed("jobs") {
@@ -129,6 +211,14 @@ func periodOf(flags *pflag.FlagSet, now time.Time) (start, end time.Time, err er
 		}
 		if *target, err = report.ParseTime(flagText(flags, name), now); err != nil {
 			return start, end, fmt.Errorf("--%s: %w", name, err)
+		}
+	}
+	if flags.Changed("month") {
+		if flags.Changed("starttime") || flags.Changed("endtime") {
+			return start, end, errors.New("--month cannot go with -S or -E")
+		}
+		if start, end, err = report.ParseMonth(flagText(flags, "month"), now); err != nil {
+			return start, end, fmt.Errorf("--month: %w", err)
 		}
 	}
 	if start.Before(report.Beginning) {

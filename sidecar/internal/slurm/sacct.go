@@ -17,7 +17,7 @@ import (
 const (
 	// sacctFields are the fields that every release knows. parseRow reads them in this order.
 	sacctFields = "JobIDRaw,JobID,UID,User,Account,Partition,State,Start,End,ElapsedRaw,AllocTRES," +
-		"ConsumedEnergyRaw,NodeList,JobName,Cluster,Submit,Eligible"
+		"ConsumedEnergyRaw,NodeList,JobName,Cluster,Submit,Eligible,QOS"
 	// newerFields follow them. Older releases refuse these.
 	newerFields = ",Restarts"
 )

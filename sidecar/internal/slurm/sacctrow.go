@@ -24,7 +24,7 @@ type Row struct {
 	NodeCount                                    int
 	Joules                                       uint64
 	Blank                                        bool // it has no figure for Joules, as for a run that was requeued
-	Cluster                                      string
+	Cluster, QOS                                 string
 	Submit, Eligible                             time.Time // a requeue sets both anew
 	Restarts                                     int       // 0 also if sacct is too old to have the field
 	HasRestarts                                  bool      // sacct printed that field
@@ -49,6 +49,7 @@ const (
 	fieldCluster
 	fieldSubmit
 	fieldEligible
+	fieldQOS
 	fieldRestarts
 
 	maxFields = fieldRestarts + 1
@@ -149,6 +150,7 @@ func parseRow(fields []string) (Row, error) {
 		Joules:      parseNumber(fields[fieldConsumedEnergyRaw]),
 		Blank:       fields[fieldConsumedEnergyRaw] == "",
 		Cluster:     fields[fieldCluster],
+		QOS:         fields[fieldQOS],
 		Submit:      parseTime(fields[fieldSubmit]),
 		Eligible:    parseTime(fields[fieldEligible]),
 		Restarts:    parseCount(fields[fieldRestarts]),

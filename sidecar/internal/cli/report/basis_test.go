@@ -13,6 +13,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/seeded"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
@@ -43,8 +44,8 @@ func recordOf(row slurm.Row, node string, basis api.Basis, gpu, host float64) ap
 	return record
 }
 
-func archiveOf(records ...api.Usage) func(uid, job uint32, step string) []api.Usage {
-	return func(_, job uint32, step string) (found []api.Usage) {
+func archiveOf(records ...api.Usage) func(uid, job uint32, step string, curves bool) []api.Usage {
+	return func(_, job uint32, step string, _ bool) (found []api.Usage) {
 		for _, record := range records {
 			if record.Job == job && record.Step == step {
 				found = append(found, record)
@@ -61,7 +62,10 @@ func written(t *testing.T, layout *term.Layout, q Query, rows ...slurm.Row) (out
 	t.Helper()
 	q.By, q.Start, q.End = cmp.Or(q.By, "job"), epoch, hour(100)
 	var stdout, stderr strings.Builder
-	w := Writer{Out: &stdout, Notes: &stderr, Factors: units.Factors{GramsPerKWh: 100, PricePerKWh: 2}}
+	w := Writer{Out: &stdout, Notes: &stderr}
+	if !q.Tariff.Dated() {
+		q.Tariff = tariff.Fixed(units.Factors{GramsPerKWh: 100, PricePerKWh: 2})
+	}
 	write := w.JSON
 	if layout != nil {
 		w.Layout = *layout

@@ -18,9 +18,11 @@ const skew = 3 * time.Second
 // finding is what the archive tells of one row. With no record of that run at all, it tells nothing.
 type finding struct {
 	checked   bool
-	basis     api.Basis // mixedBases if the nodes differ
-	whichNode string    // if they do, which nodes had which
-	shortfall string    // how the row's joules fall short, or ""
+	records   []api.Usage // those of the row, in order of node
+	doubtful  bool        // a figure that sacct's is made of
+	basis     api.Basis   // mixedBases if the nodes differ
+	whichNode string      // if they do, which nodes had which
+	shortfall string      // how the row's joules fall short, or ""
 	gpu, host Sum
 	heldGPUs  bool
 	noMeter   bool // a node's host was measured, but not by a meter of the whole node
@@ -108,6 +110,8 @@ func basisOf(byNode map[string][]api.Usage) (basis api.Basis, whichNode string) 
 
 // add takes in the energy of one record.
 func (f *finding) add(record api.Usage) {
+	f.records = append(f.records, record)
+	f.doubtful = f.doubtful || isDoubtful(record)
 	heldGPUs := len(record.Sensors) > 0 || record.UnmeteredGPUs > 0
 	f.heldGPUs = f.heldGPUs || heldGPUs
 	gpuJoules := record.GPUEnergy()
@@ -144,6 +148,12 @@ func sameCluster(record api.Usage, row slurm.Row, nodes []string) bool {
 func gpusIncomplete(record api.Usage) bool {
 	return record.Interrupted || record.Partial || record.UnmeteredGPUs > 0 ||
 		slices.ContainsFunc(record.Sensors, func(s api.SensorUsage) bool { return s.GapSeconds > 0 })
+}
+
+func isDoubtful(record api.Usage) bool {
+	ofGPUs := slices.ContainsFunc(record.Sensors, func(s api.SensorUsage) bool { return s.Doubtful })
+	ofHost := slices.ContainsFunc(hostParts(record), func(part api.HostPartUsage) bool { return part.Doubtful })
+	return ofGPUs || (ofHost && record.Basis == api.NodeBasis)
 }
 
 func lacksHost(record api.Usage) bool { return record.HostJoules == nil }

@@ -15,7 +15,7 @@ func TestRestartsDecideWhereSacctHasThem(t *testing.T) {
 	} {
 		before := submitted(2, "2", 0, 1, c.state)
 		run := rerun(before, 0, 10)
-		printed := "2|2" + strings.Repeat("|", 15) + c.restarts + "|\n"
+		printed := "2|2" + strings.Repeat("|", 16) + c.restarts + "|\n"
 		err := slurm.ReadRows(strings.NewReader(printed), "|", func(row slurm.Row) error {
 			run.Restarts, run.HasRestarts = row.Restarts, row.HasRestarts
 			return nil

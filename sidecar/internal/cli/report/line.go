@@ -9,7 +9,8 @@ import (
 
 // Line is a group's total, or a job's or a step's.
 type Line struct {
-	Key  string
+	Key string // the value of its last key
+	Place
 	Job  *slurm.Row // for a job, its last run
 	Runs int
 	// Joules and GPUSeconds leave out the runs that lack them.
@@ -24,6 +25,21 @@ type Line struct {
 	GPU, Host                Sum     // these stand beside Joules, on either basis
 	NoMeter                  int     // runs in Host that had a node with no meter of the whole node
 	Unbilled                 int     // runs with no GPUs on basis gpu
+
+	Waste        Waste  // empty unless the query asks for it
+	Carbon, Cost Priced // empty unless the tariff has dates
+}
+
+// Place is where a line stands among the groups.
+type Place struct {
+	Above    []string // the values of the keys before its last
+	Subtotal bool     // its runs are in the lines that follow it too
+	Group    int      // until the line is handed over, the group that holds it
+
+	// These are set only in a tree of accounts.
+	Parent string // its account's
+	Depth  int    // how many accounts are above its account
+	Own    *Line  // on an account's line, the part that is not its children's
 }
 
 // OnBasis is the part of a line that is on one basis.
@@ -53,6 +69,9 @@ func (l *Line) add(other Line) {
 	l.Host.add(other.Host)
 	l.NoMeter += other.NoMeter
 	l.Unbilled += other.Unbilled
+	l.Waste.add(other.Waste)
+	l.Carbon.add(other.Carbon)
+	l.Cost.add(other.Cost)
 }
 
 func (b *OnBasis) add(other OnBasis) {
@@ -83,8 +102,11 @@ func (s Sum) joules() *float64 {
 	return new(s.Joules)
 }
 
+// joules is nil if there was something to measure, and nothing was measured.
+func (l *Line) joules() *float64 { return OnBasis{Unmeasured: l.Unmeasured, Joules: l.Joules}.joules() }
+
 // basis is that of all the line's runs. It is "" if there are none.
-func (l Line) basis() api.Basis {
+func (l *Line) basis() api.Basis {
 	switch l.OnGPU.Rows + l.OnNode.Rows + l.OnUnknown.Rows {
 	case 0:
 		return ""
@@ -100,7 +122,7 @@ func (l Line) basis() api.Basis {
 }
 
 // gpusAlone reports whether the line has nothing to say of hosts or of bases.
-func (l Line) gpusAlone() bool {
+func (l *Line) gpusAlone() bool {
 	return l.OnNode.Rows == 0 && l.OnUnknown.Rows == 0 && l.Host.Known == 0
 }
 

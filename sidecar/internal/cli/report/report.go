@@ -1,64 +1,16 @@
-// Package report adds up the energy that sacct has for a cluster's jobs, by user, account, partition, job or step,
+// Package report adds up the energy that sacct has for a cluster's jobs, by keys such as user, account and job,
 // and writes the totals. Its memory does not grow with the number of rows.
 package report
 
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 )
-
-// Groupings are the values that Query.By can have.
-var Groupings = []string{"user", "account", "partition", "job", "step"}
-
-// Query says what to report.
-type Query struct {
-	By         string
-	Start, End time.Time // a run counts if it ended at the start or later, and before the end
-	Now        time.Time // sacct is asked for no window that begins after it, if it is set
-	Options    []string  // sacct's options that select jobs, other than --jobs and --clusters
-	Jobs       []string  // jobs, arrays, components or steps, as in sacct's --jobs
-	Clusters   []string  // as in sacct's --clusters
-	Duplicates bool      // Jobs also names the older jobs that had those ids
-	At         time.Time // if it is set, Jobs names the jobs that had those ids then, and not the latest
-	OwnOnly    bool      // sacct keeps to the user's own jobs
-	Cutover    time.Time // runs that began before it were not measured by stepwatt, and are left out
-	Dates      Dates
-	// Archive gives the records of a job itself, for the step "", or of one of its steps. It may be nil.
-	Archive func(uid, job uint32, step string) []api.Usage
-}
-
-// The reasons for listing a row apart. All but Partial keep it out of every total.
-const (
-	Running    = "running"
-	Impossible = "impossible"
-	Early      = "before the cut-over"
-	Differing  = "on nodes that differ in basis"
-	Partial    = "partial"
-)
-
-// listedApart is how many rows are kept for each reason.
-const listedApart = 100
-
-// Apart holds the rows that are listed apart for one reason.
-type Apart struct {
-	Reason string     `json:"reason"`
-	Count  int        `json:"count"`
-	First  []ApartRow `json:"first"`
-	Joules uint64     `json:"joules,omitempty"` // of all the runs, for Differing alone
-}
-
-// ApartRow is a row that is listed apart.
-type ApartRow struct {
-	Job    string `json:"job"`
-	User   string `json:"user"`
-	Detail string `json:"detail"`
-}
 
 // Result is what is known only at the end.
 type Result struct {
@@ -69,6 +21,10 @@ type Result struct {
 	Unchecked int
 	// Misdated counts the rows whose records have another basis than the dates give.
 	Misdated int
+	// Carbon and Cost are those of the total, with how they were found. They are empty unless the tariff has dates.
+	Carbon, Cost tariff.Amount
+	// Reconciliation is nil unless the query has meters, and they have a history of the period.
+	Reconciliation *Reconciliation
 }
 
 // These bound the energy that a row can truly have.
@@ -82,45 +38,52 @@ const (
 // tally adds up rows as they come.
 type tally struct {
 	Query
-	emit    func(Line)
-	named   selection
-	groups  map[string]*Line  // in a report by job, only the jobs that may run again
-	apart   map[string]*Apart // by reason
-	resized map[string]resize // by jobKey
-	result  Result
+	named      selection
+	groups     *groups
+	apart      apartByReason
+	resized    map[string]resize // by jobKey
+	reconciler *reconciler       // may be nil
+	statements *statementTally   // may be nil
+	methods    *methodsTally     // may be nil
+	result     Result
 }
+
+const wasResized = "it was resized, and Slurm may have left out the nodes that it gave up"
 
 // resize is what the earlier rows of a resized run tell its next one.
 type resize struct{ began, last time.Time }
 
-// Run hands over the report's lines: groups in order of energy, and jobs and steps as they come.
+// Run hands over the report's lines in order, with each subtotal before its members. Unless they are sorted, jobs and
+// steps are handed over as they come.
 func Run(q Query, source Source, emit func(Line)) (Result, error) {
-	named, err := q.selectJobs(source)
-	if err != nil {
+	t := newTally(q, emit)
+	defer t.groups.close()
+	if err := t.read(source); err != nil {
 		return Result{}, err
 	}
-	t := &tally{
-		Query: q, emit: emit, named: named, result: Result{Total: Line{Key: "TOTAL"}, Apart: []Apart{}},
-		groups: map[string]*Line{}, apart: map[string]*Apart{}, resized: map[string]resize{},
-	}
-	rows := scanner{q, source, t.takeStep, t.takeRun}
-	if err := rows.scan(); err != nil {
-		return Result{}, err
-	}
-	for _, line := range slices.SortedFunc(maps.Values(t.groups), mostEnergyFirst) {
-		emit(*line)
-	}
-	for _, reason := range []string{Partial, Differing, Running, Impossible, Early} {
-		apart := t.apart[reason]
-		if apart != nil {
-			t.result.Apart = append(t.result.Apart, *apart)
-		}
-	}
-	return t.result, nil
+	return t.result, t.groups.finish()
 }
 
-func mostEnergyFirst(a, b *Line) int {
-	return cmp.Or(cmp.Compare(b.Joules, a.Joules), cmp.Compare(a.Key, b.Key))
+func newTally(q Query, emit func(Line)) *tally {
+	return &tally{
+		Query: q, groups: newGroups(q, emit), apart: apartByReason{}, resized: map[string]resize{},
+		reconciler: newReconciler(q), result: Result{Total: Line{Key: "TOTAL"}},
+	}
+}
+
+// read takes in all the rows, and completes the result. The groups may still hold lines.
+func (t *tally) read(source Source) (err error) {
+	t.named, err = t.selectJobs(source)
+	if err != nil {
+		return err
+	}
+	rows := scanner{t.Query, source, t.takeStep, t.takeRun, t.reconciler.addLater}
+	if err := rows.scan(); err != nil {
+		return err
+	}
+	t.result.Apart = t.apart.list()
+	t.result.Reconciliation = t.reconciler.finish()
+	return nil
 }
 
 // judge finds what is known of a row of this run. If the row cannot be counted, it says why.
@@ -155,7 +118,8 @@ func (t *tally) lookUp(run, row slurm.Row) finding {
 	var records []api.Usage
 	isReported := row.Step != "" || t.By != "step"
 	if t.Archive != nil && isReported {
-		records = t.Archive(run.UID, row.Job, slurm.WholeStep(row.Step))
+		curves := t.Tariff.Varies(began.Add(-skew), run.End.Add(overrun)) || t.reconciler.nearEdge(began, run.End)
+		records = t.Archive(run.UID, row.Job, slurm.WholeStep(row.Step), curves)
 	}
 	found := examine(row, records)
 	dated := t.Dates.at(began)
@@ -180,17 +144,12 @@ func (t *tally) mostJoules(run, row slurm.Row, basis api.Basis) float64 {
 }
 
 func (t *tally) setApart(reason string, run, row slurm.Row, detail string) {
-	if t.apart[reason] == nil {
-		t.apart[reason] = &Apart{Reason: reason}
+	if t.By == "step" {
+		row.Joules = 0 // steps overlap
 	}
-	apart := t.apart[reason]
-	apart.Count++
-	if reason == Differing && t.By != "step" {
-		apart.Joules += row.Joules
-	}
-	if len(apart.First) < listedApart {
-		apart.First = append(apart.First, ApartRow{row.Label, run.User, detail})
-	}
+	row.User = run.User
+	t.apart.add(reason, row, detail, listedApart)
+	t.statements.setApart(reason, row, detail)
 }
 
 func (t *tally) takeStep(run, step slurm.Row) {
@@ -201,7 +160,13 @@ func (t *tally) takeStep(run, step slurm.Row) {
 	if run.End.IsZero() && len(t.Jobs) > 0 && !step.End.IsZero() {
 		judged.End = step.End // someone who names a job wants its finished steps
 	}
+	if !t.hasState(step) {
+		return
+	}
 	found, reason, detail := t.judge(judged, step)
+	if t.GPUOnly && !hadGPUs(step, found) {
+		return
+	}
 	if reason == Impossible || reason == Differing {
 		t.setApart(reason, run, step, detail)
 	}
@@ -214,8 +179,27 @@ func (t *tally) takeStep(run, step slurm.Row) {
 	step.Cluster = run.Cluster
 	line := lineOf(step, found)
 	t.check(&line, found)
+	t.count(line, found)
+}
+
+// count puts the line of one run or step in the total, and in its groups.
+func (t *tally) count(line Line, found finding) {
+	carbon, cost := t.complete(&line, found.records)
+	t.result.Carbon.Add(carbon)
+	t.result.Cost.Add(cost)
 	t.result.Total.add(line)
-	t.emit(line)
+	t.reconciler.addCounted(line, found)
+	t.statements.add(line, found, carbon, cost)
+	t.methods.add(line, found)
+	t.groups.add(line, found)
+}
+
+// complete gives the line of one run or step the figures that only some reports have.
+func (q Query) complete(line *Line, records []api.Usage) (carbon, cost tariff.Amount) {
+	if q.Waste {
+		line.Waste = wasteOf(*line, records)
+	}
+	return q.price(line, records)
 }
 
 // check marks a line that has energy, if the archive shows it to fall short.
@@ -245,7 +229,7 @@ func (t *tally) lineOfRun(run slurm.Row, found finding) Line {
 	line := lineOf(run, found)
 	switch {
 	case resized:
-		line.markPartial("it was resized, and Slurm may have left out the nodes that it gave up")
+		line.markPartial(wasResized)
 	case line.Note != "":
 		line.markPartial(line.Note)
 	default:
@@ -259,9 +243,18 @@ func (t *tally) takeRun(run slurm.Row) {
 		t.result.Older++
 		return
 	}
+	if !t.hasState(run) {
+		t.lineOfRun(run, finding{}) // the next row of a resized run depends on this one
+		return
+	}
 	found, reason, detail := t.judge(run, run)
+	if t.GPUOnly && !hadGPUs(run, found) {
+		t.lineOfRun(run, found)
+		return
+	}
 	if reason != "" {
 		t.setApart(reason, run, run, detail)
+		t.reconciler.addUncounted(run, reason)
 		return
 	}
 	if t.By == "step" {
@@ -271,33 +264,5 @@ func (t *tally) takeRun(run slurm.Row) {
 	if line.Partial > 0 {
 		t.setApart(Partial, run, run, line.Note)
 	}
-	t.result.Total.add(line)
-
-	if t.By == "job" {
-		t.addToJob(line)
-		return
-	}
-	key := map[string]string{"user": run.User, "account": run.Account, "partition": run.Partition}[t.By]
-	if t.groups[key] == nil {
-		t.groups[key] = &Line{Key: key}
-	}
-	t.groups[key].add(line)
-}
-
-// addToJob holds a job's line back for as long as the job may run again.
-func (t *tally) addToJob(line Line) {
-	key := jobKey(*line.Job)
-	earlier := t.groups[key]
-	delete(t.groups, key)
-	if earlier != nil && continues(*earlier.Job, *line.Job) {
-		line.add(*earlier)
-		line.Note = cmp.Or(earlier.Note, line.Note)
-	} else if earlier != nil {
-		t.emit(*earlier)
-	}
-	if mayGoOn(*line.Job) {
-		t.groups[key] = new(line)
-	} else {
-		t.emit(line)
-	}
+	t.count(line, found)
 }

@@ -24,6 +24,8 @@ type scanner struct {
 	source   Source
 	takeStep func(run, step slurm.Row)
 	takeRun  func(run slurm.Row)
+	// takeLater gets the runs that began before the period's end, and have ended since. By step, it gets none.
+	takeLater func(run slurm.Row)
 }
 
 // scanWindow hands over the runs of one window. It counts only the rows that a shorter window would not have had.
@@ -42,8 +44,10 @@ func (s scanner) belongs(run slurm.Row, w window) bool {
 	}
 	endedHere := !run.End.Before(w.from) && run.End.Before(to)
 	running := run.End.IsZero() && w.last && run.Start.Before(to)
-	return !run.Start.IsZero() && run.NodeCount > 0 && (endedHere || running)
+	return hasBegun(run) && (endedHere || running)
 }
+
+func hasBegun(run slurm.Row) bool { return !run.Start.IsZero() && run.NodeCount > 0 }
 
 // askAgain gives the options for the whole of these jobs. MaxQueryTimeRange does not hold for named jobs.
 func (s scanner) askAgain(jobs []string, from, to time.Time) []string {
@@ -90,7 +94,12 @@ func (s scanner) scanAllocations(w window) (rows int, err error) {
 		}
 	}
 	options := slices.Concat(period(w.from, w.to), s.selectors(), []string{"--allocations"})
-	belongs := func(run slurm.Row) bool { return err == nil && s.belongs(run, w) }
+	belongs := func(run slurm.Row) bool {
+		if w.last && hasBegun(run) && run.Start.Before(s.End) && !run.End.Before(s.End) {
+			s.takeLater(run)
+		}
+		return err == nil && s.belongs(run, w)
+	}
 	rows, failure := scanRuns(s.source, options, belongs, ignoreStep, hold)
 	if failure != nil {
 		return rows, failure
