@@ -78,19 +78,22 @@ lint: setup build ## golangci-lint, go vet, shellcheck, pyflakes and the C compi
 unit: setup
 	go test -race ./...
 
-ON_V2 := autodetect configless forged no-plugstack trial
-MORE_ON_V2 := gres-conf naming nvml runtime-order
+# The scenarios that depend most on Slurm's release.
+ON_OLDEST := admin-doctor admin-switch caps-endings caps-jobs faults-* gate-before-start gate-verdicts guards-signals jobs-* \
+	masks-forged masks-no-plugstack records-report records-summary slurm-* state-restarts
+ON_V2 := configless forged
+MORE_ON_V2 := autodetect gres-conf naming no-plugstack nvml runtime-order trial
 
-test: lint unit ## Lint, the Go tests under the race detector, scenarios on Slurm 22.05 and 24.11, the masks on cgroup v2, and the packages
-	scripts/lab/test.sh 22.05:v1 24.11:v1 $(ON_V2:%=24.11:v2:masks-%) 24.11:systemd:admin-packages
+test: lint unit ## Lint, the Go tests under the race detector, scenarios on Slurm 24.11 and some on 22.05, the masks on cgroup v2, and the packages
+	set -f; scripts/lab/test.sh 24.11:v1 $(ON_OLDEST:%=22.05:v1:%) $(ON_V2:%=24.11:v2:masks-%) 24.11:systemd:admin-packages
 
 UNDER_SYSTEMD := masks-forged jobs-kinds gate-verdicts trace-identity state-restarts
 
 MORE_OF_HOST := 24.11:v1-vm:host-shared 22.05:v1-vm:host-cpu-only 26.05:v1-vm:host-cpu-only 24.11:v2:host-shared \
 	24.11:v2:host-cpu-only 26.05:v2:host-shared 24.11:systemd:host-cpu-only 24.11:systemd:bmc-meters
 
-test-all: test ## Also Slurm 26.05, more on cgroup v2 under systemd, the kernel's IPMI driver, and bursts of jobs
-	scripts/lab/test.sh 26.05:v1 $(MORE_ON_V2:%=24.11:v2:masks-%) '26.05:v2:masks-[!f]*' 26.05:v2:guards-signals $(UNDER_SYSTEMD:%=24.11:systemd:%) 24.11:systemd:admin-rpms \
+test-all: test ## Also all of Slurm 22.05 and 26.05, more on cgroup v2 under systemd, the kernel's IPMI driver, and bursts of jobs
+	scripts/lab/test.sh 22.05:v1 26.05:v1 $(MORE_ON_V2:%=24.11:v2:masks-%) '26.05:v2:masks-[!f]*' 26.05:v2:guards-signals $(UNDER_SYSTEMD:%=24.11:systemd:%) 24.11:systemd:admin-rpms 24.11:systemd:caps-service \
 		$(UNDER_SYSTEMD:%=26.05:systemd:%) 26.05:systemd:admin-packages 26.05:systemd:jobs-private-tmp 26.05:systemd:jobs-stepmgr $(MORE_OF_HOST)
 	scripts/bench/bursts.sh 20
 
