@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
@@ -31,6 +32,11 @@ type History struct {
 type NodeName struct {
 	Cluster string `json:"cluster,omitempty"`
 	Node    string `json:"node"`
+}
+
+// Compare orders nodes by cluster, and then by name.
+func (n NodeName) Compare(other NodeName) int {
+	return cmp.Or(cmp.Compare(n.Cluster, other.Cluster), cmp.Compare(n.Node, other.Node))
 }
 
 // NodeHistory is one node's part in a History.

@@ -10,11 +10,16 @@
 //	records/SECRET/BUCKET/TASK        a link from an array task's name to its job
 //	records/SECRET/BUCKET/TASK.more/  links to other jobs that have had that name
 //	records/SECRET/FIRST-LAST.zip     a pack: the records of those jobs that have left their folders
+//	records/SECRET/running/NODE@CLUSTER.jsonl
+//	                                  the user's running jobs on a node
 //	admin/users/UID                   a link to SECRET, for the admins' group alone
 //	admin/jobs/BUCKET/NAME.UID        whose each job is
 //	admin/jobs/FIRST-LAST.zip         whose each packed job is
+//	admin/running/NODE@CLUSTER.json   whose jobs run on a node
 //	admin/lock                        held while the archive is packed or pruned
 //	totals/NODE.json                  anonymous, for everyone
+//	nodes/NODE@CLUSTER.json           a node's present, for everyone
+//	history/YYYY-MM/NODE@CLUSTER.csv  its accounts at each quarter of an hour, for everyone
 package archive
 
 import (

@@ -27,13 +27,16 @@ type task struct {
 	Record   *api.Usage `json:",omitempty"`
 	Totals   *Totals    `json:",omitempty"`
 	Search   *search    `json:",omitempty"`
+	Now      *nowTask   `json:",omitempty"`
 }
 
-// answer is a record that was found, the names of some steps, or summaries. An answer with none ends the task.
+// answer is a record that was found, the names of some steps, summaries, or what a node has published. An answer with
+// none ends the task.
 type answer struct {
 	Record *api.Usage `json:",omitempty"`
 	Steps  []string   `json:",omitempty"`
 	Block  *block     `json:",omitempty"`
+	Now    *nowAnswer `json:",omitempty"`
 	Error  string     `json:",omitempty"`
 }
 
@@ -62,6 +65,8 @@ func Work(in io.Reader, out io.Writer) error {
 			err = w.addTotals(*t.Totals)
 		case t.Search != nil:
 			err = r.find(*t.Search, func(found answer) error { return answers.Encode(found) })
+		case t.Now != nil:
+			err = doNow(*t.Now, w, r, func(found answer) error { return answers.Encode(found) })
 		}
 		if err := answers.Encode(answer{Error: publicText(err)}); err != nil {
 			return err
@@ -116,6 +121,7 @@ type findings struct {
 	records []api.Usage
 	steps   []string
 	block   *block
+	now     []nowAnswer
 }
 
 // do sends a task, and collects its answers.
@@ -138,6 +144,8 @@ func (w *worker) do(t task) (found findings, _ error) {
 			found.steps = append(found.steps, a.Steps...)
 		case a.Block != nil:
 			found.block = a.Block
+		case a.Now != nil:
+			found.now = append(found.now, *a.Now)
 		case a.Error != "":
 			return found, errors.New(a.Error)
 		case w.broken == nil:

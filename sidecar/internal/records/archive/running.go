@@ -1,0 +1,94 @@
+package archive
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+)
+
+// Running gives the records of a job and of its steps that had not ended when their nodes last published. Each has its
+// age. It reads a file for each node on which this user may see a job, so Fleet is the way to ask about many jobs.
+func (c *Client) Running(name api.JobName) (records []api.Usage, _ error) {
+	answers, err := c.askNow(nowTask{Running: &name})
+	for _, a := range answers {
+		records = append(records, a.Records...)
+	}
+	return records, err
+}
+
+// jobOnNode is a job that a node lists.
+type jobOnNode struct {
+	api.JobNow
+	stem string
+}
+
+func (r *reader) readRunning(name api.JobName, found func(nowAnswer)) error {
+	jobs, failure := r.runningJobs(found)
+	// Only some of its nodes may know an array's task by that name.
+	ids := map[uint32]bool{name.ID: name.ArrayTask == ""}
+	for _, job := range jobs {
+		if job.Label == name.ArrayTask {
+			ids[job.Job] = true
+		}
+	}
+	paths := map[string]bool{}
+	for _, job := range jobs {
+		if !ids[job.Job] {
+			continue
+		}
+		secret, err := r.secret(ownerName(job.UID))
+		failure = cmp.Or(failure, err)
+		if secret != "" {
+			paths[runningPath(r.dir, secret, job.stem)] = true
+		}
+	}
+	err := r.forEachNode(slices.Collect(maps.Keys(paths)), func(path string) error {
+		records, err := readRunningRecords(path)
+		found(nowAnswer{Records: slices.DeleteFunc(records, func(u api.Usage) bool { return !ids[u.Job] })})
+		return ignoreGone(err)
+	})
+	return cmp.Or(failure, err)
+}
+
+// runningJobs lists all that this user may see.
+func (r *reader) runningJobs(found func(nowAnswer)) (jobs []jobOnNode, _ error) {
+	lists, listErr := r.jobLists()
+	var mu sync.Mutex
+	readErr := r.forEachNode(slices.Collect(maps.Keys(lists)), func(stem string) error {
+		list, err := readJobList(lists[stem])
+		found(nowAnswer{})
+		mu.Lock()
+		defer mu.Unlock()
+		for _, job := range list.Jobs {
+			jobs = append(jobs, jobOnNode{job, stem})
+		}
+		return ignoreGone(err)
+	})
+	return jobs, cmp.Or(listErr, readErr)
+}
+
+// readRunningRecords reads an owner's file, and gives none of a damaged one.
+func readRunningRecords(path string) (records []api.Usage, _ error) {
+	var list jobList
+	written, err := readPublished(path, func(lines *json.Decoder) error {
+		records = nil
+		err := lines.Decode(&list)
+		for err == nil && lines.More() {
+			record := api.Usage{}
+			err = lines.Decode(&record)
+			record.Published = &list.Freshness
+			records = append(records, record)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	list.SetAge(time.Since(written))
+	return records, nil
+}
