@@ -7,6 +7,8 @@
 
 #define MAX_COUNT INT64_C(1000000000)
 #define MAX_BYTES (INT64_C(1) << 50)
+#define MAX_WATTS 1000000
+#define MAX_SLOWDOWN 1000
 
 /* Reads digits, and returns where they end, or NULL if there are none or the number is above the limit. */
 static const char *read_number(const char *text, int64_t limit, int64_t *number)
@@ -64,6 +66,49 @@ static bool parse_range(const char *text, void *field)
 	return text && !*text && range->low > 0 && range->low <= range->high;
 }
 
+/* Reads a number such as 62.5, whatever the locale, to three decimals. Returns its unit, or NULL. */
+static const char *read_decimal(const char *text, int64_t limit, double *number)
+{
+	int64_t thousandths;
+
+	text = read_number(text, limit, &thousandths);
+	if (!text)
+		return NULL;
+	thousandths *= 1000;
+	if (*text == '.') {
+		text++;
+		for (int weight = 100; *text >= '0' && *text <= '9'; text++, weight /= 10)
+			thousandths += (*text - '0') * weight;
+	}
+	*number = (double)thousandths / 1000;
+	return *number > (double)limit ? NULL : text + strspn(text, " ");
+}
+
+bool claim_parse_limit(const char *text, struct claim_limit *limit)
+{
+	double number;
+	const char *unit = read_decimal(text, MAX_WATTS, &number);
+
+	*limit = (struct claim_limit){ 0 };
+	if (!unit || number < 1)
+		return false;
+	if (strcmp(unit, "%") == 0) {
+		limit->percent = number;
+		return number <= 100;
+	}
+	limit->watts = number;
+	return !*unit || strcasecmp(unit, "W") == 0;
+}
+
+static bool parse_limit(const char *text, void *field) { return claim_parse_limit(text, field); }
+
+static bool parse_slowdown(const char *text, void *field)
+{
+	const char *unit = read_decimal(text, MAX_SLOWDOWN, field);
+
+	return unit && (!*unit || strcmp(unit, "%") == 0);
+}
+
 static bool parse_name(const char *text, void *field)
 {
 	size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-");
@@ -95,6 +140,8 @@ static const struct kind {
   count = { parse_count, "=N", "a whole number from 1 to 1000000000" },
   range = { parse_range, "=MIN[-MAX]", "a number or a range such as 4-64, from 1 up" },
   name = { parse_name, "=NAME", "up to 64 letters, digits, dots, dashes and underscores" },
+  limit = { parse_limit, "=WATTS|N%", "watts from 1 to 1000000, such as 300, or a percentage from 1% to 100%" },
+  slowdown = { parse_slowdown, "=PERCENT", "a percentage from 0 to 1000, such as 10" },
   choice = { parse_switch, "[=no]", "yes or no" };
 
 static const struct key {
@@ -114,6 +161,8 @@ static const struct key {
 	{ "label", &name, offsetof(struct claim, label) },
 	{ "summary", &choice, offsetof(struct claim, summary) },
 	{ "trace", &choice, offsetof(struct claim, trace) },
+	{ "power-cap", &limit, offsetof(struct claim, power_cap) },
+	{ "slowdown", &slowdown, offsetof(struct claim, slowdown_percent) },
 };
 #define KEY_COUNT (sizeof(keys) / sizeof(*keys))
 

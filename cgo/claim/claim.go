@@ -38,6 +38,27 @@ type Option struct {
 	Claim
 	Summary *bool // nil for the site's default
 	Trace   bool
+	// PowerCap is for each of the step's GPUs. It and SlowdownPercent are zero if they are not given.
+	PowerCap        Limit
+	SlowdownPercent float64
+}
+
+// Limit is a power limit, in watts or as a percentage. At most one of the two is set.
+type Limit struct{ Watts, Percent float64 }
+
+func limitOf(limit C.struct_claim_limit) Limit {
+	return Limit{Watts: float64(limit.watts), Percent: float64(limit.percent)}
+}
+
+// ParseLimit reads a power limit such as "300", "300W" or "70%". It is at least 1 W or 1%, and at most 1 MW or 100%.
+func ParseLimit(text string) (limit Limit, ok bool) {
+	var parsed C.struct_claim_limit
+	input := cString(strings.TrimSpace(text))
+	defer C.free(unsafe.Pointer(input))
+	if !C.claim_parse_limit(input, &parsed) {
+		return Limit{}, false
+	}
+	return limitOf(parsed), true
 }
 
 // Parse reads the claim in text such as "gpu-mem=10G,batch=4-64".
@@ -46,7 +67,7 @@ func Parse(text string) (Claim, error) {
 	return option.Claim, err
 }
 
-// ParseOption reads the whole job option: the claim, and the summary and trace keys.
+// ParseOption reads the whole job option: the claim, and the keys that the governor does not need.
 func ParseOption(text string) (Option, error) {
 	var c C.struct_claim
 	var problem [512]C.char
@@ -70,6 +91,8 @@ func ParseOption(text string) (Option, error) {
 		Label:         C.GoString(&c.label[0]),
 	}
 	option := Option{Claim: claim, Trace: c.trace == C.CLAIM_YES}
+	option.PowerCap = limitOf(c.power_cap)
+	option.SlowdownPercent = float64(c.slowdown_percent)
 	if c.summary != C.CLAIM_UNSET {
 		option.Summary = new(c.summary == C.CLAIM_YES)
 	}

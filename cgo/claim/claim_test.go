@@ -24,6 +24,20 @@ func TestEverySpellingOfAClaimIsTheSame(t *testing.T) {
 	}
 }
 
+func TestACapIsInWattsOrPercentAndClaimsNothing(t *testing.T) {
+	for text, want := range map[string]Option{
+		"power-cap=300":                  {PowerCap: Limit{Watts: 300}},
+		"Power-Cap = 300 w":              {PowerCap: Limit{Watts: 300}},
+		"power-cap=62.5%,slowdown=2.5":   {PowerCap: Limit{Percent: 62.5}, SlowdownPercent: 2.5},
+		"power-cap=100.0001%,slowdown=0": {PowerCap: Limit{Percent: 100}},
+		"slowdown=10%":                   {SlowdownPercent: 10},
+	} {
+		if got, err := ParseOption(text); err != nil || got != want {
+			t.Errorf("%q gave %+v, %v", text, got, err)
+		}
+	}
+}
+
 func TestAMistakeNamesItsKey(t *testing.T) {
 	for text, want := range map[string]string{
 		"gpumem=1G":                        `unknown key "gpumem"`,
@@ -38,6 +52,17 @@ func TestAMistakeNamesItsKey(t *testing.T) {
 		"batch=4-":                         "batch must be",
 		"threads=0":                        "threads must be",
 		"watts=3e2":                        "watts must be",
+		"power-cap":                        "power-cap must be",
+		"power-cap=0":                      "power-cap must be",
+		"power-cap=0.7":                    "power-cap must be",
+		"power-cap=100.5%":                 "power-cap must be",
+		"power-cap=1kW":                    "power-cap must be",
+		"power-cap=NaN":                    "power-cap must be",
+		"power-cap=1000000.5":              "power-cap must be",
+		"slowdown=-5":                      "slowdown must be",
+		"slowdown=1001":                    "slowdown must be",
+		"slowdown=10W":                     "slowdown must be",
+		"x":                                "power-cap=WATTS|N%, slowdown=PERCENT",
 		"io=1,io=2":                        "io is given twice",
 		"label=a b":                        "label must be",
 		"class=":                           "class must be",
@@ -54,10 +79,15 @@ func TestAMistakeNamesItsKey(t *testing.T) {
 
 func FuzzParseOption(f *testing.F) {
 	f.Add("gpu-mem=10G, batch=4-64,label=a.b,summary=no,TRACE")
+	f.Add("power-cap=62.5%,slowdown=10")
 	f.Fuzz(func(t *testing.T, text string) {
 		o, err := ParseOption(text)
 		if err != nil && strings.ContainsFunc(err.Error(), func(r rune) bool { return r < ' ' || r > '~' }) {
 			t.Errorf("%q gave %q", text, err)
+		}
+		limit := o.PowerCap
+		if min(limit.Watts, limit.Percent) != 0 || limit.Percent > 100 || o.SlowdownPercent < 0 {
+			t.Errorf("%q gave %+v", text, o)
 		}
 		leastSize := min(o.Memory, o.ItemMemory, o.GPUMemory, o.ItemGPUMemory)
 		leastCount := min(o.MinBatch, o.MaxBatch-o.MinBatch, o.Threads, o.IO, o.Watts)
