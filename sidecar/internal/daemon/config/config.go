@@ -38,6 +38,7 @@ type Config struct {
 	periods               []tariff.Period
 	Trace                 profiler.Settings
 	Energy                Energy
+	Power                 Power
 	Report
 	AtStart
 }
@@ -184,6 +185,7 @@ func (c *Config) keys() map[string]setter {
 	}
 	maps.Copy(keys, c.energyKeys())
 	maps.Copy(keys, c.factorKeys())
+	maps.Copy(keys, c.powerKeys())
 	maps.Copy(keys, c.reportKeys())
 	return keys
 }

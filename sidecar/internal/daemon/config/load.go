@@ -43,7 +43,9 @@ func Load(path string) (Config, error) {
 			where += ": " + at.LastKey
 		}
 		// The TOML library's own message would quote a password that lacks its quotes.
-		if passwordKey.MatchString(at.LastKey) && !strings.HasPrefix(at.LastKey, partitionsKey) {
+		namesPartition := strings.HasPrefix(at.LastKey, partitionsKey) ||
+			strings.HasPrefix(at.LastKey, powerPartitionsKey)
+		if passwordKey.MatchString(at.LastKey) && !namesPartition {
 			return Config{}, fmt.Errorf("%s: %w", where, errPassword)
 		}
 		return Config{}, fmt.Errorf("%s: %s", where, at.Message)
@@ -62,7 +64,7 @@ func parse(text string) (Config, error) {
 	}
 	config := Default()
 	keys := config.keys()
-	sections := map[string]bool{partitionsKey: true}
+	sections := map[string]bool{partitionsKey: true, powerPartitionsKey: true}
 	for key := range keys {
 		section, _, _ := strings.Cut(key, ".")
 		sections[section] = true
@@ -84,6 +86,8 @@ func parse(text string) (Config, error) {
 			set = keys[periodKey]
 		case len(key) == 3 && key[:2].String() == partitionsKey:
 			set = config.partitionMode(key[2])
+		case len(key) == 3 && key[:2].String() == powerPartitionsKey:
+			set = config.partitionCap(key[2])
 		case sections[key.String()] && isTable:
 			continue
 		case sections[key.String()]:
