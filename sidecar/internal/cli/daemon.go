@@ -20,9 +20,9 @@ func daemonCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "daemon", Short: "Run this node's sidecar", Args: cobra.NoArgs,
 		Long: "Run this node's sidecar, as root, until SIGTERM or SIGINT. SIGHUP reloads the configuration.",
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(command *cobra.Command, _ []string) error {
 			if check {
-				return checkConfig(path)
+				return checkConfig(command, path)
 			}
 			err := daemon.Run(path)
 			if errors.As(err, new(daemon.ConfigError)) {
@@ -37,11 +37,13 @@ func daemonCommand() *cobra.Command {
 }
 
 // checkConfig also reads the files that only the sidecar needs.
-func checkConfig(path string) error {
+func checkConfig(command *cobra.Command, path string) error {
 	cfg, err := config.Load(path)
 	if err != nil {
 		return err
 	}
+	// Each reload starts with this check, and a bad download must not hold up the other settings.
+	tariffOrWarn(command, cfg.Tariff())
 	return cfg.Sources.CheckFiles()
 }
 

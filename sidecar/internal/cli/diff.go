@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -41,9 +42,11 @@ func diffCommand() *cobra.Command {
 		if !form.json && form.layout() == term.Aligned {
 			diff = render.DiffForPeople
 		}
-		differences := diff(before[len(before)-1], after[len(after)-1], records.config.Factors)
+		a, b := before[len(before)-1], after[len(after)-1]
+		rates, ratesErr := records.tariff(a, b)
+		differences := diff(a, b, rates)
 		if form.json {
-			return term.JSON(command.OutOrStdout(), differences)
+			return errors.Join(term.JSON(command.OutOrStdout(), differences), ratesErr)
 		}
 		table := form.table(command, []string{"WHAT", "CHANGE", args[0], args[1]})
 		for _, d := range differences {
@@ -58,7 +61,7 @@ func diffCommand() *cobra.Command {
 			}
 			table.Add(d.What, change, d.A, d.B)
 		}
-		return table.Close()
+		return errors.Join(table.Close(), ratesErr)
 	}
 	return command
 }

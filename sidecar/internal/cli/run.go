@@ -18,6 +18,7 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/render"
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/snapshot"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
 	"github.com/stepwatt/stepwatt/sidecar/internal/cli/solo"
 	"github.com/stepwatt/stepwatt/sidecar/internal/daemon/config"
@@ -64,10 +65,11 @@ func runCommand() *cobra.Command {
 			return err
 		}
 		if record != nil {
-			for _, line := range render.Summary(*record, cfg.Factors) {
+			rates := tariffOrWarn(command, cfg.Tariff().Between(record.Start, record.End))
+			for _, line := range render.Summary(*record, rates) {
 				warn(command, "%s", line)
 			}
-			err = saveRecord(command, cfg, record, *jsonPath, *pagePath)
+			err = saveRecord(command, rates, record, *jsonPath, *pagePath)
 		}
 		status := solo.EndLike(*exit)
 		return exitWith{status, err}
@@ -76,14 +78,15 @@ func runCommand() *cobra.Command {
 }
 
 // saveRecord writes the record as JSON and as a page, to each path that is not "".
-func saveRecord(command *cobra.Command, cfg config.Config, record *api.Usage, jsonPath, pagePath string) error {
+func saveRecord(command *cobra.Command, rates tariff.Tariff, record *api.Usage, jsonPath, pagePath string) error {
 	var jsonErr, pageErr error
 	if jsonPath != "" {
-		jsonErr = writeTo(command, jsonPath, func(w io.Writer) error { return term.JSON(w, record) })
+		priced := render.WithFootprint(*record, rates)
+		jsonErr = writeTo(command, jsonPath, func(w io.Writer) error { return term.JSON(w, priced) })
 	}
 	if pagePath != "" {
 		runs := render.Join([]api.Usage{*record})
-		pageErr = writeTo(command, pagePath, func(w io.Writer) error { return render.Page(w, runs, cfg.Factors) })
+		pageErr = writeTo(command, pagePath, func(w io.Writer) error { return render.Page(w, runs, rates.Settings().Factors) })
 	}
 	return errors.Join(jsonErr, pageErr)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
@@ -20,14 +21,15 @@ func showCommand() *cobra.Command {
 	}
 	records := newFinder(command)
 	form := newOutput(command)
-	explain := command.Flags().Bool("explain", false, "derive sacct's figure from the evidence")
+	explain := command.Flags().Bool("explain", false, "derive sacct's figure from the evidence, and then the carbon and the cost")
+	methods := command.Flags().Bool("methods", false, "write a paragraph for the methods section of a paper")
 	page := command.Flags().String("html", "", "write a page with charts to `FILE`, or with -, to stdout")
-	command.MarkFlagsMutuallyExclusive("explain", "html", "json", "parsable2", "csv")
+	command.MarkFlagsMutuallyExclusive("explain", "methods", "html", "json", "parsable2", "csv")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		needs := firstStepsAndCount
 		if command.Flags().Changed("html") || form.json || form.wantsRows() {
 			needs = everyStep
-		} else if *explain {
+		} else if *explain || *methods {
 			needs = firstSteps
 		}
 		runs, err := records.find(args[0], needs)
@@ -35,27 +37,31 @@ func showCommand() *cobra.Command {
 			return err
 		}
 		out := command.OutOrStdout()
-		factors := records.config.Factors
-		switch {
-		case command.Flags().Changed("html"):
-			return writeTo(command, *page, func(w io.Writer) error { return render.Page(w, runs, factors) })
-		case *explain:
-			for _, run := range runs {
-				derived := render.Explain(out, run)
-				fmt.Fprintf(out, "%s\n\n", compareWithSacct(run, derived))
-			}
-		case form.json:
-			return term.JSON(out, render.Records(runs))
-		case form.wantsRows():
+		if form.wantsRows() {
 			table := form.table(command, render.RecordHeader)
 			for _, record := range render.Records(runs) {
 				table.Add(render.RecordRow(record)...)
 			}
 			return table.Close()
-		default:
-			render.Show(out, runs, factors)
 		}
-		return nil
+		rates, ratesErr := records.tariff(runs...)
+		switch {
+		case command.Flags().Changed("html"):
+			err = writeTo(command, *page, func(w io.Writer) error { return render.Page(w, runs, rates.Settings().Factors) })
+		case *explain:
+			for _, run := range runs {
+				derived := render.Explain(out, run)
+				fmt.Fprintf(out, "%s\n\n", compareWithSacct(run, derived))
+				render.ExplainFootprint(out, run, derived, rates)
+			}
+		case *methods:
+			fmt.Fprintln(out, render.MethodsOf(runs, rates).Paragraph())
+		case form.json:
+			err = term.JSON(out, render.RecordsWithFootprints(runs, rates))
+		default:
+			render.Show(out, runs, rates)
+		}
+		return errors.Join(err, ratesErr)
 	}
 	return command
 }

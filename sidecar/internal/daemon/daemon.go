@@ -86,6 +86,7 @@ type daemon struct {
 	store       *store.Store
 	node        *node.Node
 	profiler    *profiler.Profiler
+	tariffs     *tariffKeeper
 	archiver    *archive.Archiver // may be nil
 	adminGID    atomic.Int64      // the ID of access.group, or noAdminGroup
 }
@@ -158,7 +159,9 @@ func (d *daemon) newNode(cfg config.Config, lastCrash string) (*node.Node, error
 		archiveStatus = d.archiver.Status
 	}
 	d.profiler = profiler.New(d.traceDir, processes, cfg.Trace, d.log)
+	d.tariffs = newTariffKeeper(cfg.Tariff(), d.log)
 	options := node.Options{
+		Tariff:         d.tariffs.tariff,
 		PrepareTrace:   d.profiler.PrepareStep,
 		Archive:        archiveStatus,
 		Machine:        d.machine,
@@ -245,6 +248,7 @@ func (d *daemon) reload() {
 	d.level.SetLevel(cfg.LogLevel)
 	d.publishVariables(cfg)
 	d.node.Configure(nodeSettings(cfg))
+	d.tariffs.configure(cfg.Tariff())
 	d.profiler.Configure(cfg.Trace)
 	d.store.Configure(retention(cfg))
 }

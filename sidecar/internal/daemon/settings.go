@@ -32,7 +32,6 @@ func nodeSettings(cfg config.Config) node.Settings {
 		Gate:             gate,
 		Variables:        cfg.Variables,
 		SummaryByDefault: cfg.SummaryByDefault,
-		Factors:          cfg.Factors,
 		Sampler:          cfg.Sampler(),
 	}
 }

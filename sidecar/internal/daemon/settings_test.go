@@ -49,8 +49,6 @@ func TestEachSectionReachesTheNodesSettings(t *testing.T) {
 		[records]
 		variables = ["A*"]
 		summary = true
-		[factors]
-		pue = 1.25
 	`))
 	policy := governor.DefaultPolicy()
 	policy.PowerBudget = 2_000_000 // milliwatts
@@ -70,7 +68,6 @@ func TestEachSectionReachesTheNodesSettings(t *testing.T) {
 		},
 		Variables:        []string{"A*"},
 		SummaryByDefault: true,
-		Factors:          units.Factors{PUE: 1.25},
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)

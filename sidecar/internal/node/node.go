@@ -15,7 +15,7 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/snapshot"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/logqueue"
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/hardware/host"
 	"github.com/stepwatt/stepwatt/sidecar/internal/hardware/sensor"
 	"github.com/stepwatt/stepwatt/sidecar/internal/measure/hostmeter"
@@ -46,7 +46,6 @@ type Settings struct {
 	Energy           EnergySettings
 	Variables        []string // patterns of those that go into a snapshot
 	SummaryByDefault bool
-	Factors          units.Factors
 }
 
 // Processes is what the node needs from /proc.
@@ -74,7 +73,9 @@ type Options struct {
 	// PrepareTrace gives the variables that let a step be traced, given the step's own.
 	PrepareTrace func(job, uid uint32, own map[string]string) (variables []string, err error)
 	// Archive is nil if there is none. It is called under the node's lock, so it must work in memory.
-	Archive     func() *api.Archive
+	Archive func() *api.Archive
+	// Tariff gives the factors for jobs' summaries, and must work in memory too. If it is nil, there are none.
+	Tariff      func() tariff.Tariff
 	Machine     snapshot.Machine
 	Host        func() host.State
 	SlurmConf   string // overrides the path that each step reports
@@ -125,6 +126,9 @@ type Node struct {
 // New restores the stored state and looks for GPUs.
 func New(options Options) *Node {
 	options.Log = logqueue.Wrap(options.Log)
+	if options.Tariff == nil {
+		options.Tariff = func() tariff.Tariff { return tariff.Tariff{} }
+	}
 	n := &Node{
 		Options:     options,
 		confs:       confcache.New(options.SlurmdStamp, options.Log),

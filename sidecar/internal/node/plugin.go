@@ -220,7 +220,7 @@ func (n *Node) applyLocked(step *ledger.Step, req *stepRequest) wire.Reply {
 	n.accounting.Apply(step, req.Request, booking, req.timely)
 	reply := n.view.StepReply(step, booking)
 	if req.Op == wire.OpRead && n.view.WantsSummary(step, n.SummaryByDefault) {
-		reply.Summary = n.view.Summary(step, n.Factors, n.Archive() != nil)
+		reply.Summary = n.view.Summary(step, n.Tariff(), n.Archive() != nil)
 	}
 	return reply
 }

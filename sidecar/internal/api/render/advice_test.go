@@ -8,7 +8,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/snapshot"
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 )
 
 func TestAdviceNumbersGPUsAsTheJobSawThem(t *testing.T) {
@@ -31,7 +31,7 @@ func TestAdviceNumbersGPUsAsTheJobSawThem(t *testing.T) {
 	} {
 		job := record("a", "", 0, 0, 100)
 		job.Sensors, job.UnmeteredGPUs = []api.SensorUsage{sensor(2, c.busy, 90), sensor(3, c.idle, 0)}, c.unmetered
-		summary := strings.Join(Summary(job, units.Factors{}), "\n")
+		summary := strings.Join(Summary(job, tariff.Tariff{}), "\n")
 		for _, text := range []string{shown(Join([]api.Usage{job})...), summary} {
 			if strings.Count(text, "never worked") != 1 || !strings.Contains(text, c.want) {
 				t.Errorf("no %q in %s", c.want, text)
@@ -79,7 +79,7 @@ func TestTheSummaryPointsOnlyToACommandThatHasSomethingToSay(t *testing.T) {
 	} {
 		step := record("a", "0", 0, 0, 1)
 		step.Snapshot.Step = c.ran
-		if lines := c.where.Summary(step, units.Factors{}); lines[len(lines)-1] != c.want {
+		if lines := c.where.Summary(step, tariff.Tariff{}); lines[len(lines)-1] != c.want {
 			t.Errorf("%+v gave %q", c, lines)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 )
 
 // cappedRun has the sensors a and b on one node.
@@ -40,7 +40,7 @@ func TestCapsSayWhatHeldForHowLongAndWhoAsked(t *testing.T) {
 	if got := r.CapsInBrief(); got != "1,290 MHz (job), 250 W (job), 150 W to 200 W (budget)" {
 		t.Error(got)
 	}
-	if summary := Summary(r.first(), units.Factors{}); !slices.Contains(summary, "cap: "+want[1]) {
+	if summary := Summary(r.first(), tariff.Tariff{}); !slices.Contains(summary, "cap: "+want[1]) {
 		t.Error(summary)
 	}
 }

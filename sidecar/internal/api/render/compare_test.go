@@ -8,7 +8,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/snapshot"
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 )
 
 // trial is a finished command. Each change may alter its record.
@@ -117,7 +117,7 @@ func TestADiffHasEveryArgumentThatDiffers(t *testing.T) {
 	same := strings.Repeat(" --same thing", 20)
 	a := trial("", 1, 1, "train --lr 1"+same+" --seed 3")
 	b := trial("", 1, 1, "train --lr 2"+same+" --seed 4")
-	got := DiffForPeople(*a.Run, *b.Run, units.Factors{})[1]
+	got := DiffForPeople(*a.Run, *b.Run, tariff.Tariff{})[1]
 	if got != (Difference{What: ArgumentsLabel, A: "--lr 1 --seed 3", B: "--lr 2 --seed 4"}) {
 		t.Errorf("got %+v", got)
 	}

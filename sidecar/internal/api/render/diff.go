@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 )
 
 // Difference is one way in which two runs differ. A side that is unknown is empty.
@@ -20,15 +20,15 @@ type Difference struct {
 }
 
 // Diff lists what differs between two runs. Their energy comes first, even if it is the same.
-func Diff(a, b Run, factors units.Factors) []Difference { return diff(a, b, factors, Run.name) }
+func Diff(a, b Run, rates tariff.Tariff) []Difference { return diff(a, b, rates, Run.name) }
 
 // ArgumentsLabel is that of the difference that has only the arguments that differ, those of a job's sruns too.
 const ArgumentsLabel = "Arguments"
 
 // DiffForPeople is like Diff, but steps have the names that sacct gives them, and beside the host's figures,
 // the GPUs' say whose they are. The arguments that differ stand in place of the commands.
-func DiffForPeople(a, b Run, factors units.Factors) []Difference {
-	differences := diff(a, b, factors, Run.shownName)
+func DiffForPeople(a, b Run, rates tariff.Tariff) []Difference {
+	differences := diff(a, b, rates, Run.shownName)
 	both := Run{Records: slices.Concat(a.Records, b.Records)}
 	for i, d := range differences {
 		differences[i].What = both.gpuLabel(d.What)
@@ -45,9 +45,9 @@ func DiffForPeople(a, b Run, factors units.Factors) []Difference {
 	return differences
 }
 
-func diff(a, b Run, factors units.Factors, nameOf func(Run) string) []Difference {
+func diff(a, b Run, rates tariff.Tariff, nameOf func(Run) string) []Difference {
 	sections := func(r Run) []facts {
-		totals := slices.Concat(r.figures(factors), r.partFigures())
+		totals := slices.Concat(r.figures(rates), r.partFigures())
 		if r.hostOnly() && (a.heldGPUs() || b.heldGPUs()) { // its host's energy is its total
 			totals.addNumber(totalEnergyLabel, r.hostJoules(), hostEnergy)
 		}

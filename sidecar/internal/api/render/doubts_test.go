@@ -6,19 +6,19 @@ import (
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 )
 
 // everyView has the record as each command puts it.
 func everyView(step api.Usage) map[string]string {
 	var shown, listed strings.Builder
 	job := Join([]api.Usage{record("a", "", 0, 0, 100), step})
-	Show(&listed, job, units.Factors{})
-	Show(&shown, job[0].Steps, units.Factors{})
+	Show(&listed, job, tariff.Tariff{})
+	Show(&shown, job[0].Steps, tariff.Tariff{})
 	_, _, status := RunningStep(step)
 	return map[string]string{
 		"show": shown.String(), "list": listed.String(), "status": status,
-		"summary": strings.Join(Summary(step, units.Factors{}), "\n"), "row": strings.Join(RecordRow(step), "|"),
+		"summary": strings.Join(Summary(step, tariff.Tariff{}), "\n"), "row": strings.Join(RecordRow(step), "|"),
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/snapshot"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
 )
@@ -124,12 +125,12 @@ func describeGate(gate *api.Decision) string {
 }
 
 // figures has the run's energy and what follows from it. Carbon and cost are left out if a node's record is missing.
-func (r Run) figures(factors any) facts {
+func (r Run) figures(rates tariff.Tariff) facts {
 	f := slices.Concat(r.gpuFigures(), r.hostFigures(r.onSomeNodes()))
 	if r.missingNodes() > 0 {
 		return f
 	}
-	return append(f, r.footprint(factors)...)
+	return append(f, r.footprint(rates)...)
 }
 
 func (r Run) gpuFigures() (f facts) {
@@ -174,7 +175,11 @@ func (r Run) gpuLabel(label string) string {
 
 // shownFigures are the figures as people read them.
 func (r Run) shownFigures(factors any) facts {
-	f := r.figures(factors)
+	rates, isTariff := factors.(tariff.Tariff)
+	if !isTariff {
+		rates = tariff.Fixed(factors.(units.Factors))
+	}
+	f := r.figures(rates)
 	for i := range f {
 		f[i].Label = r.gpuLabel(f[i].Label)
 	}

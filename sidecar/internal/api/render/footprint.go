@@ -2,10 +2,10 @@ package render
 
 import (
 	"slices"
+	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
 )
 
 // uses spread the run's energy over time. Each list is nil if that energy is unknown, or if it had no GPUs but a host.
@@ -21,11 +21,7 @@ func (r Run) uses() (gpus, host []tariff.Use) {
 }
 
 // footprint has the run's carbon and cost, as far as the site has set their factors. Each one's number is the GPUs'.
-func (r Run) footprint(factors any) facts {
-	rates, isTariff := factors.(tariff.Tariff)
-	if !isTariff {
-		rates = tariff.Fixed(factors.(units.Factors))
-	}
+func (r Run) footprint(rates tariff.Tariff) facts {
 	return append(r.converted("Carbon", rates, tariff.Carbon), r.converted("Cost", rates, tariff.Cost)...)
 }
 
@@ -56,6 +52,20 @@ func (r Run) converted(label string, rates tariff.Tariff, q tariff.Quantity) fac
 type Record struct {
 	api.Usage
 	Footprint api.Footprint `json:"footprint"`
+}
+
+// RecordsWithFootprints is Records, with each one's footprint.
+func RecordsWithFootprints(runs []Run, rates tariff.Tariff) []Record {
+	records := []Record{}
+	for _, record := range Records(runs) {
+		records = append(records, WithFootprint(record, rates))
+	}
+	return records
+}
+
+// TimeOf encloses all the time of the runs and of their steps.
+func TimeOf(runs ...Run) (start, end time.Time) {
+	return Run{Records: Records(runs)}.span()
 }
 
 // WithFootprint adds the kWh, the carbon and the cost to a record.

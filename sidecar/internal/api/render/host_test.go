@@ -9,10 +9,11 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/snapshot"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
 )
 
-var someFactors = units.Factors{GramsPerKWh: 360, PricePerKWh: 3.6, Currency: "EUR"}
+var someFactors = tariff.Fixed(units.Factors{GramsPerKWh: 360, PricePerKWh: 3.6, Currency: "EUR"})
 
 func share(part, source string, idle, active, allIdle, all float64) api.HostPartUsage {
 	return api.HostPartUsage{
@@ -103,7 +104,7 @@ func explanationOf(records ...api.Usage) (string, int64) {
 func pageOf(t *testing.T, records ...api.Usage) string {
 	t.Helper()
 	var out strings.Builder
-	if err := Page(&out, Join(records), someFactors); err != nil {
+	if err := Page(&out, Join(records), someFactors.Settings().Factors); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/snapshot"
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 )
 
 // fakeJob is one run of job 7. Each of its records has the same joules.
@@ -206,7 +206,7 @@ func TestOnlyOneJobsRunsAreTotalled(t *testing.T) {
 
 func shown(runs ...Run) string {
 	var out strings.Builder
-	Show(&out, runs, units.Factors{})
+	Show(&out, runs, tariff.Tariff{})
 	return out.String()
 }
 

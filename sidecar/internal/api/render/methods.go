@@ -17,7 +17,7 @@ import (
 type Methods struct {
 	Subject  string             // starts a sentence: "Job 12" or "The 40 jobs"
 	GPUHours map[string]float64 // by model, or "" for an unknown one
-	Hardware string             // follows "ran on": "8 × A100 on 2 nodes"
+	Hardware string             // follows "ran on": "8 × A100 in 2 nodes"
 	Joules   *float64           // all that is counted
 	// HostJoules are the part of Joules that is not the GPUs'. HostCovers says what they are, and is empty if no
 	// host is counted: "the CPUs and memory".
@@ -136,6 +136,9 @@ func (m Methods) carbon() string {
 }
 
 func (m Methods) leftOut() string {
+	if m.Joules == nil {
+		return ""
+	}
 	var items []string
 	if m.HostCovers == "" {
 		items = append(items, "the CPUs", "the memory", "the rest of each node")
@@ -150,5 +153,9 @@ func (m Methods) leftOut() string {
 	if m.Carbon.Value() != nil && m.Carbon.HasPUE() {
 		return text + " Cooling and power distribution count only in the carbon, through the PUE."
 	}
-	return text + " Cooling and power distribution are not counted."
+	text += " Cooling and power distribution are not counted"
+	if m.Carbon.PUE() != nil {
+		text += fmt.Sprintf("; the site's PUE is %g", *m.Carbon.PUE())
+	}
+	return text + "."
 }

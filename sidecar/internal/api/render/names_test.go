@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 )
 
 // trainingJob is a job called train, with a script and two steps that were started without -J.
@@ -52,11 +52,11 @@ func TestOnlyPeopleAreToldThatTheNamesOfStepsDiffer(t *testing.T) {
 	job := Join(trainingJob())[0]
 	a, _ := job.Step("0")
 	b, _ := job.Step("1")
-	if !slices.Contains(DiffForPeople(a, b, units.Factors{}), Difference{What: "Name", A: "python", B: "tar"}) {
+	if !slices.Contains(DiffForPeople(a, b, tariff.Tariff{}), Difference{What: "Name", A: "python", B: "tar"}) {
 		t.Error("people are not told")
 	}
 	isName := func(d Difference) bool { return d.What == "Name" }
-	if slices.ContainsFunc(Diff(a, b, units.Factors{}), isName) || RecordRow(a.first())[3] != "train" {
+	if slices.ContainsFunc(Diff(a, b, tariff.Tariff{}), isName) || RecordRow(a.first())[3] != "train" {
 		t.Error("the name that scripts get has changed")
 	}
 }
@@ -67,7 +67,7 @@ func TestAComponentIsTitledAsAnyOfItsNodesKnowsIt(t *testing.T) {
 	busy.Component = "6+1"
 	runs := Join([]api.Usage{idle, busy, record("a", "0", 0, 0, 1)})
 	expectLines(t, shown(runs...), `Job 6\+1$`, "Raw id: +7$", `6\+1\.0 `)
-	if RecordRow(busy)[0] != "7" || len(Diff(runs[0], runs[0], units.Factors{})) != 1 {
+	if RecordRow(busy)[0] != "7" || len(Diff(runs[0], runs[0], tariff.Tariff{})) != 1 {
 		t.Error("what scripts get has changed")
 	}
 }

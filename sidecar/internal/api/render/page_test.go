@@ -10,7 +10,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/snapshot"
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 )
 
 // steadyGPU has a limit of 700 W, and draws so many watts for a minute.
@@ -49,8 +49,8 @@ func jobOn(nodes, gpusEach int, wattsOf func(gpu int) (watts, busy float64)) (re
 func textAndPage(t *testing.T, records []api.Usage) (text, page string) {
 	t.Helper()
 	var shown, drawn strings.Builder
-	Show(&shown, Join(records), units.Factors{})
-	if err := Page(&drawn, Join(records), units.Factors{}); err != nil {
+	Show(&shown, Join(records), tariff.Tariff{})
+	if err := Page(&drawn, Join(records), tariff.Tariff{}.Settings().Factors); err != nil {
 		t.Fatal(err)
 	}
 	return shown.String(), drawn.String()

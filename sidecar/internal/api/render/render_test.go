@@ -9,6 +9,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/snapshot"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
 )
 
@@ -43,7 +44,7 @@ func TestJoinKeepsRunsApartAndCountsEachRecordOnce(t *testing.T) {
 
 func TestAPartIsNeverPassedOffAsTheWhole(t *testing.T) {
 	part := record("a", "", 0, 0, 3600)
-	factors := units.Factors{GramsPerKWh: 400}
+	factors := tariff.Fixed(units.Factors{GramsPerKWh: 400})
 	whole := Join([]api.Usage{part, record("b", "", 0, 0, 3600)})
 	var out strings.Builder
 	Show(&out, Join([]api.Usage{part}), factors)
@@ -63,11 +64,11 @@ func TestWhatWasNotMeasuredIsNoZero(t *testing.T) {
 	dark.Joules, dark.Sensors[0].Joules, dark.Sensors[0].GapSeconds, dark.Snapshot = nil, nil, 60, nil
 	var out strings.Builder
 	runs := Join([]api.Usage{dark})
-	Show(&out, runs, units.Factors{PricePerKWh: 1})
-	if err := Page(&out, runs, units.Factors{}); err != nil {
+	Show(&out, runs, tariff.Fixed(units.Factors{PricePerKWh: 1}))
+	if err := Page(&out, runs, tariff.Tariff{}.Settings().Factors); err != nil {
 		t.Fatal(err)
 	}
-	text := out.String() + strings.Join(Summary(dark, units.Factors{}), "\n")
+	text := out.String() + strings.Join(Summary(dark, tariff.Tariff{}), "\n")
 	hasFigures := strings.Contains(text, "0 W") || strings.Contains(text, "Cost")
 	if hasFigures || strings.Count(text, "was not measured for 1 min 0 s") != 3 {
 		t.Error(text)
@@ -97,7 +98,7 @@ func TestADoubtfulStepIsMarkedInItsJobsList(t *testing.T) {
 	quick := record("a", "1", 0, 0, 72)
 	quick.Sensors[0].Doubtful = true
 	var out strings.Builder
-	Show(&out, Join([]api.Usage{record("a", "", 0, 0, 100), record("a", "0", 0, 0, 28), quick}), units.Factors{})
+	Show(&out, Join([]api.Usage{record("a", "", 0, 0, 100), record("a", "0", 0, 0, 28), quick}), tariff.Tariff{})
 	column := RecordRow(quick)[slices.Index(RecordHeader, "Doubtful")]
 	if strings.Count(out.String(), "(doubtful)") != 1 || column != "true" {
 		t.Error(out.String(), RecordRow(quick))
@@ -128,7 +129,7 @@ func TestWordsAgreeWithTheirNumber(t *testing.T) {
 
 		var out strings.Builder
 		Explain(&out, run)
-		Show(&out, []Run{run}, units.Factors{})
+		Show(&out, []Run{run}, tariff.Tariff{})
 		_, _, notes := RunningStep(api.Usage{UnmeteredGPUs: n})
 		fmt.Fprintln(&out, notes, Warnings(status))
 		for _, phrase := range phrases {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
 )
@@ -20,14 +21,14 @@ const (
 func (r Run) heading() string { return strings.ToUpper(r.title()[:1]) + r.title()[1:] }
 
 // Show prints each run, and for a job that was requeued, their total.
-func Show(out io.Writer, runs []Run, factors units.Factors) {
+func Show(out io.Writer, runs []Run, rates tariff.Tariff) {
 	palette := term.PaletteOf(out)
 	for i, r := range runs {
 		if i > 0 {
 			fmt.Fprintln(out)
 		}
 		fmt.Fprintln(out, palette.Bold(term.Printable(r.heading())))
-		top := slices.Concat(r.about(r.shownName()), r.shownFigures(factors))
+		top := slices.Concat(r.about(r.shownName()), r.shownFigures(rates))
 		curve := r.curve(r.gpus(), sparkWidth)
 		peak := highest(curve)
 		if peak > 0 {

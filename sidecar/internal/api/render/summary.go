@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
 )
 
 const notesInSummary = 3 // of each kind
@@ -19,12 +19,12 @@ type Location struct {
 }
 
 // Summary is a few printable lines about one node's record.
-func Summary(record api.Usage, factors units.Factors) []string {
-	return Location{}.Summary(record, factors)
+func Summary(record api.Usage, rates tariff.Tariff) []string {
+	return Location{}.Summary(record, rates)
 }
 
 // Summary is like the function Summary, but its last line names the command that suits this location.
-func (w Location) Summary(record api.Usage, factors units.Factors) []string {
+func (w Location) Summary(record api.Usage, rates tariff.Tariff) []string {
 	r := Run{Records: []api.Usage{record}}
 	ran := record.Ran()
 	whole := ran.NodeCount <= 1 && ran.Leader == 0
@@ -39,7 +39,7 @@ func (w Location) Summary(record api.Usage, factors units.Factors) []string {
 	figures := slices.DeleteFunc(r.hostFigures(""), func(f fact) bool { return f.Label == hostPowerLabel })
 	usedEnergy := r.hostJoules() != nil || (r.heldGPUs() && record.ZeroReason == "")
 	if whole && usedEnergy {
-		figures = append(figures, r.footprint(factors)...)
+		figures = append(figures, r.footprint(rates)...)
 	}
 	for _, f := range figures {
 		lines = append(lines, strings.ToLower(f.Label)+": "+f.Text)

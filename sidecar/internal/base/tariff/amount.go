@@ -152,11 +152,11 @@ func (a Amount) PUE() *float64 {
 	return &low
 }
 
-// pueRange has 0 for no PUE.
+// pueRange has 0 for no PUE. It leaves out the times with no factor, unless there are no others.
 func (a Amount) pueRange() (low, high float64) {
 	var all []float64
 	for _, r := range a.rules {
-		if r.isSet() {
+		if r.isSet() || !a.IsSet() {
 			all = append(all, r.pue)
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 	"unicode/utf16"
@@ -23,39 +22,15 @@ const (
 
 // request is a file, and what is wanted from it.
 type request struct {
-	quantity     Quantity
-	path, column string
+	quantity               Quantity
+	path, column, currency string
 }
 
-// loader reads each file once, however many periods name it.
-type loader struct {
-	read map[request]*series
-	errs []error
-}
-
-func (l *loader) seriesOf(q Quantity, p Period) *series {
-	want := request{Carbon, p.CarbonFile, p.CarbonColumn}
-	if q == Cost {
-		want = request{Cost, p.PriceFile, ""}
+func requestOf(q Quantity, p Period) request {
+	if q == Carbon {
+		return request{quantity: q, path: p.CarbonFile, column: p.CarbonColumn}
 	}
-	s, done := l.read[want]
-	if !done {
-		var err error
-		s, err = readFile(want)
-		l.read[want] = s
-		l.fail(err)
-	}
-	if s != nil && s.currency != "" && p.Currency != "" && !sameCurrency(s.currency, p.Currency) {
-		l.fail(fmt.Errorf("%s:1: its prices are in %s, but factors.currency is %s", want.path, s.currency, p.Currency))
-		return nil
-	}
-	return s
-}
-
-func (l *loader) fail(err error) {
-	if err != nil && !slices.ContainsFunc(l.errs, func(e error) bool { return e.Error() == err.Error() }) {
-		l.errs = append(l.errs, err)
-	}
+	return request{quantity: q, path: p.PriceFile, currency: p.Currency}
 }
 
 var currencySigns = strings.NewReplacer("€", "EUR", "£", "GBP")
@@ -133,7 +108,16 @@ func parse(content []byte, want request) (*series, error) {
 	if len(rows) == 0 {
 		return nil, errors.New("it has no rows")
 	}
-	return form.series(rows)
+	s, err := form.series(rows)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(s.rows) == 0:
+		return nil, errors.New("none of its rows has a value")
+	case s.currency != "" && want.currency != "" && !sameCurrency(s.currency, want.currency):
+		return nil, fmt.Errorf("its prices are in %.40s, but the currency is set to %s", s.currency, want.currency)
+	}
+	return s, nil
 }
 
 const byteOrderMark = "\ufeff"

@@ -60,6 +60,17 @@ func (s Settings) Undated() Period {
 
 func (s Settings) all() []Period { return slices.Concat([]Period{s.Undated()}, s.Periods) }
 
+// Between leaves out the periods, and so the files, that do not hold at any time from start to end.
+func (s Settings) Between(start, end time.Time) Settings {
+	begun := sort.Search(len(s.Periods), func(i int) bool { return s.Periods[i].From.After(start) })
+	later := sort.Search(len(s.Periods), func(i int) bool { return s.Periods[i].From.After(end) })
+	if begun == 0 {
+		s.Periods = s.Periods[:later]
+		return s
+	}
+	return Settings{Periods: s.Periods[begun-1 : max(begun, later)]}
+}
+
 // Paths lists the files that the settings name.
 func (s Settings) Paths() (paths []string) {
 	for _, p := range s.all() {
@@ -103,18 +114,28 @@ func Fixed(factors units.Factors) Tariff { return Unread(Settings{Factors: facto
 
 // Unread makes a tariff without touching its files. What depends on a file is unknown.
 func Unread(settings Settings) Tariff {
-	return build(settings, func(Quantity, Period) *series { return nil })
+	return build(settings, func(request) *series { return nil })
 }
 
 // Load reads the files that the settings name. Even with an error it gives a tariff, in which what depends on a bad
 // file is unknown.
 func Load(settings Settings) (Tariff, error) {
-	files := loader{read: map[request]*series{}}
-	t := build(settings, files.seriesOf)
-	return t, errors.Join(files.errs...)
+	var errs []error
+	read := map[request]*series{} // several periods may name one file
+	t := build(settings, func(want request) *series {
+		s, done := read[want]
+		if !done {
+			var err error
+			s, err = readFile(want)
+			read[want] = s
+			errs = append(errs, err)
+		}
+		return s
+	})
+	return t, errors.Join(errs...)
 }
 
-func build(settings Settings, seriesOf func(Quantity, Period) *series) Tariff {
+func build(settings Settings, seriesOf func(request) *series) Tariff {
 	t := Tariff{settings: settings}
 	for i, p := range settings.all() {
 		from := int64(math.MinInt64)
@@ -125,7 +146,7 @@ func build(settings Settings, seriesOf func(Quantity, Period) *series) Tariff {
 		cost := &rule{from: from, pue: p.PUE, fixed: p.PricePerKWh, currency: p.Currency, path: p.PriceFile}
 		for q, r := range []*rule{Carbon: carbon, Cost: cost} {
 			if r.path != "" {
-				r.series = seriesOf(Quantity(q), p)
+				r.series = seriesOf(requestOf(Quantity(q), p))
 			}
 			if r.series != nil {
 				r.currency = cmp.Or(r.currency, r.series.currency)

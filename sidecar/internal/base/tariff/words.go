@@ -19,6 +19,20 @@ func (q Quantity) Spell(amount float64, currency string) string {
 	return strings.TrimSpace(term.Money(amount) + " " + currency)
 }
 
+// SpellFactor writes a factor in full: "380 g/kWh" or "0.25 EUR per kWh".
+func (q Quantity) SpellFactor(factor float64, currency string) string {
+	const digits = 12 // fewer than a float64 has, so that dividing by 1,000 leaves no trace
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(factor, 'g', digits, 64), 64)
+	return q.perKWh(strconv.FormatFloat(rounded, 'f', -1, 64), currency)
+}
+
+func (q Quantity) perKWh(number, currency string) string {
+	if q == Carbon {
+		return number + " g/kWh"
+	}
+	return strings.TrimSpace(number+" "+currency) + " per kWh"
+}
+
 // Noun names the quantity's factor in a sentence.
 func (q Quantity) Noun() string {
 	if q == Carbon {
@@ -73,17 +87,13 @@ var weighings = map[string]string{
 }
 
 func (a Amount) factors() string {
-	number := strconv.FormatFloat(a.low, 'g', 12, 64)
+	text := "at " + a.quantity.SpellFactor(a.low, a.Currency())
 	weighed := ""
 	if a.low != a.high {
-		number = "a mean of " + term.Or(a.Factor(), term.Number)
+		text = "at a mean of " + a.quantity.perKWh(term.Or(a.Factor(), term.Number), a.Currency())
 	}
 	if a.low != a.high || a.MissingJoules > 0 || a.pueChanged() {
 		weighed = weighings[a.Weighing()]
-	}
-	text := "at " + number + " g/kWh"
-	if a.quantity == Cost {
-		text = "at " + strings.TrimSpace(number+" "+a.Currency()) + " per kWh"
 	}
 	if a.Source() != "" {
 		text += " (" + a.Source() + ")"

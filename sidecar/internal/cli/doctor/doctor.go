@@ -5,6 +5,7 @@ package doctor
 import (
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/daemon/config"
@@ -56,6 +57,7 @@ func (e *exam) ok(check, format string, args ...any) {
 func Examine(options Options) []Finding {
 	e := &exam{Options: options, root: "/", isRoot: os.Geteuid() == 0}
 	e.checkConfig()
+	e.checkFactors(time.Now())
 	s := e.readSlurm()
 	if s != nil {
 		e.checkSlurm(s)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/render"
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/records/ledger"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 	"github.com/stepwatt/stepwatt/sidecar/wire"
@@ -45,13 +45,13 @@ func (v *View) isSummaryStep(step *ledger.Step, byDefault bool) bool {
 
 // Summary is the lines that a registered step prints as it ends. They are about the job if the step is its
 // script. Archived says whether the records will also be kept away from the node.
-func (v *View) Summary(step *ledger.Step, factors units.Factors, archived bool) []string {
+func (v *View) Summary(step *ledger.Step, rates tariff.Tariff, archived bool) []string {
 	where := render.Location{OnlyOnNode: !archived}
 	if step.ID.Numbered() {
 		where.JobGoesOn = v.accountant.Registration(step).StartedByScript()
-		return where.Summary(v.ledger.Running(step, v.now()).Usage(), factors)
+		return where.Summary(v.ledger.Running(step, v.now()).Usage(), rates)
 	}
-	return where.Summary(v.ledger.RunningJob(step.Job(), v.now()).Usage(), factors)
+	return where.Summary(v.ledger.RunningJob(step.Job(), v.now()).Usage(), rates)
 }
 
 // GateReply adds to a verdict the variables that the job option calls for. The verdict may be nil, and the

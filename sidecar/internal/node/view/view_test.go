@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
 	"github.com/stepwatt/stepwatt/sidecar/internal/node/accounting/accountingtest"
 	"github.com/stepwatt/stepwatt/sidecar/internal/node/admission"
@@ -169,7 +169,7 @@ func TestAScriptPrintsItsJobsSummaryAndItsSrunsNone(t *testing.T) {
 	}
 	f.node.Pass(3 * time.Second)
 	script.Read()
-	summary := strings.Join(f.Summary(script.Step, units.Factors{}, true), "\n")
+	summary := strings.Join(f.Summary(script.Step, tariff.Tariff{}, true), "\n")
 	if !strings.Contains(summary, "300 J") {
 		t.Errorf("got %q", summary)
 	}
