@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 )
@@ -97,5 +99,22 @@ func TestShowReadsTheReleasedArchive(t *testing.T) {
 		"1": first, "1_3": first, "2": second, "2.0": {"0": second["0"]},
 	} {
 		stillHas(t, name, released, byStep(decode(t, onLoginNode(t, "", "show --json "+name)).([]any)))
+	}
+}
+
+func TestTheReleasedArchiveReadsTheSameOncePacked(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "archive")
+	check(exec.Command("cp", "-RP", fixture("archive"), dir).Run())
+	config := tempFile(t, fmt.Sprintf("archive.dir = %q", dir))
+	printed(t, "archive", "pack", "--older-than", "0", "--config", config)
+	loose := must(filepath.Glob(dir + "/records/*/0"))
+	if len(loose) > 0 {
+		t.Fatalf("%s was not packed", loose)
+	}
+	for _, line := range []string{"show --json 1", "show --json 1_3", "show --explain 2", "show 2.0", "diff 1 2"} {
+		got := printed(t, append(strings.Fields(line), "--config", config, "--socket", filepath.Join(dir, "nothing"))...)
+		if got != onLoginNode(t, "", line) {
+			t.Errorf("%s now gives %s", line, got)
+		}
 	}
 }

@@ -202,10 +202,19 @@ func timeAgo(age string, now time.Time) (time.Time, error) {
 	case "w", "week", "weeks":
 		return now.AddDate(0, 0, -7*count), nil
 	case "month", "months":
-		return now.AddDate(0, -count, 0), nil
+		return monthsAgo(count, now), nil
 	case "y", "year", "years":
-		return now.AddDate(-count, 0, 0), nil
+		return monthsAgo(12*count, now), nil
 	default:
 		return time.Time{}, fmt.Errorf("--older-than: %.40q is no age. %s", age, ageHelp)
 	}
+}
+
+// monthsAgo gives the last day of a month that is too short to have today's.
+func monthsAgo(count int, now time.Time) time.Time {
+	then := now.AddDate(0, -count, 0)
+	if then.Day() != now.Day() {
+		return then.AddDate(0, 0, -then.Day())
+	}
+	return then
 }

@@ -190,7 +190,7 @@ func (w *writer) giveKey(uid int, secret string) error {
 // add writes a record into its owner's folder. Adding it again changes nothing. It starts over if a folder that it
 // needs is removed meanwhile, as packing and pruning do to empty ones.
 func (w *writer) add(record api.Usage) (err error) {
-	const tries = 4
+	const tries = 8 // more than the folders of one record, each of which a run removes at most once
 	for range tries {
 		err = w.tryToAdd(record)
 		if !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ESTALE) {
