@@ -81,7 +81,7 @@ for key in account job; do
 	echo "COST report --waste --by $key: $took s, against a target of $(calc "2 * $plain + 20") s, and $mib MiB ($each)."
 	# Every job's busyness must have come from the archive.
 	equal "$(awk -F, 'NR == 1 { for (i = 1; i <= NF; i++) at[$i] = i }
-		NR > 1 { runs += $at["runs"]; unknown += $at["unknown_runs"] } END { print at["unknown_runs"] ? runs - unknown : "" }' \
+		NR > 1 { runs += $at["runs"]; unknown += $at["unknown_busy_runs"] } END { print at["unknown_busy_runs"] ? runs - unknown : "" }' \
 		waste.csv)" "$jobs"
 	at_most "$took" "2 * $plain + 20" && at_most "$mib" 100 || missed=1
 done

@@ -47,6 +47,9 @@ func reportCommand() *cobra.Command {
 			defer records.close()
 			defer func() { records.warnOfUnchecked(command, result) }()
 			q.Archive = records.find
+			if hasEveryJob(command.Flags(), q) && (form.json || !form.wantsRows()) && !*methods {
+				q.Meters = records.meters(command, q)
+			}
 		} else if q.Waste {
 			return errors.New("--waste needs the archive, as sacct has no busyness: set archive.dir, and omit --no-archive")
 		}
@@ -91,6 +94,25 @@ func (a *reportArchive) find(uid, job uint32, step string, curves bool) []api.Us
 		return nil
 	}
 	return records
+}
+
+// meters reads what the nodes have published. It is nil if they have no history of the period.
+func (a *reportArchive) meters(command *cobra.Command, q report.Query) *report.Meters {
+	if a.reader == nil || q.By == "step" {
+		return nil
+	}
+	history, err := a.reader.History(q.Start, q.End)
+	if err != nil {
+		warn(command, "not all of the nodes' meters could be read: %v", err)
+	}
+	if len(history.Nodes) == 0 {
+		return nil
+	}
+	running, err := a.reader.AllRunning()
+	if err != nil {
+		warn(command, "not all of the running jobs could be read: %v", err)
+	}
+	return &report.Meters{History: history, Running: running}
 }
 
 func (a *reportArchive) close() {

@@ -90,7 +90,7 @@ func countGPUs(record api.Usage) int {
 	return count
 }
 
-func countParts(sensor api.SensorUsage) int { return max(len(sensor.Indexes), len(sensor.Parts)) }
+func countParts(sensor api.SensorUsage) int { return max(1, len(sensor.Indexes), len(sensor.Parts)) }
 
 // apportion divides a total in proportion to the weights. If they are not all there are, none gets more than its
 // weight, and the rest is left.

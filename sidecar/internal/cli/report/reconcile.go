@@ -15,8 +15,7 @@ import (
 // Meters are what the nodes have published in the archive.
 type Meters struct {
 	History api.History // of the query's period
-	// Running gives the records of a job that still runs.
-	Running func(uid, job uint32) []api.Usage
+	Running []api.Usage // the records of the jobs that still run
 }
 
 // The reasons for which a reconciliation lists a run.
@@ -60,8 +59,9 @@ func (e *energy) add(other energy) {
 type reconciler struct {
 	Query
 	through    map[api.NodeName]time.Time
-	allThrough time.Time // every node's meters go as far as this
-	clusters   []string  // those of the runs
+	allThrough time.Time              // every node's meters go as far as this
+	clusters   []string               // those of the runs
+	running    map[uint32][]api.Usage // by job
 	seen       map[recordID]bool
 	crossing   apartByReason
 	lacking    int // runs whose energy in the period is not wholly known
@@ -83,7 +83,13 @@ func newReconciler(q Query) *reconciler {
 	}
 	r := &reconciler{
 		Query: q, through: map[api.NodeName]time.Time{}, allThrough: q.End,
-		seen: map[recordID]bool{}, crossing: apartByReason{},
+		seen: map[recordID]bool{}, crossing: apartByReason{}, running: map[uint32][]api.Usage{},
+	}
+	for _, record := range q.Meters.Running {
+		if record.Published != nil {
+			record.End = record.Published.AsOf
+			r.running[record.Job] = append(r.running[record.Job], record)
+		}
 	}
 	for _, node := range q.Meters.History.Nodes {
 		r.through[node.NodeName] = node.Through
@@ -204,14 +210,10 @@ func (r *reconciler) within(run slurm.Row) (e energy, hasRecords bool) {
 	var records []api.Usage
 	if run.End.IsZero() {
 		run.End = cmp.Or(r.Now, r.End)
-		records = slices.Clone(r.Meters.Running(run.UID, run.Job))
-	} else {
-		records = r.Archive(run.UID, run.Job, "", true)
+		records = r.running[run.Job]
 	}
-	for i, record := range records {
-		if record.End.IsZero() && record.Published != nil {
-			records[i].End = record.Published.AsOf
-		}
+	if len(records) == 0 { // sacct may not know yet that it has ended
+		records = r.Archive(run.UID, run.Job, "", true)
 	}
 	found := examine(run, records)
 	for _, record := range found.records {

@@ -28,10 +28,11 @@ const (
 
 // nowTask is about what nodes publish. One field is set.
 type nowTask struct {
-	Publish *publication `json:",omitempty"`
-	Fleet   bool         `json:",omitempty"`
-	Running *api.JobName `json:",omitempty"`
-	History *api.Span    `json:",omitempty"`
+	Publish    *publication `json:",omitempty"`
+	Fleet      bool         `json:",omitempty"`
+	Running    *api.JobName `json:",omitempty"`
+	AllRunning bool         `json:",omitempty"`
+	History    *api.Span    `json:",omitempty"`
 }
 
 // nowAnswer is about one node. With no field set, it only shows that the archive still answers.
@@ -64,6 +65,8 @@ func doNow(t nowTask, w *writer, r *reader, send func(answer) error) error {
 	switch {
 	case t.Publish != nil:
 		return w.publish(*t.Publish)
+	case t.AllRunning:
+		return r.readAllRunning(found)
 	case t.Running != nil:
 		return r.readRunning(*t.Running, found)
 	case t.History != nil:

@@ -12,9 +12,18 @@ import (
 )
 
 // Running gives the records of a job and of its steps that had not ended when their nodes last published. Each has its
-// age. It reads a file for each node on which this user may see a job, so Fleet is the way to ask about many jobs.
-func (c *Client) Running(name api.JobName) (records []api.Usage, _ error) {
-	answers, err := c.askNow(nowTask{Running: &name})
+// age. It reads a file for each node on which this user may see a job, so Fleet and AllRunning are for many jobs.
+func (c *Client) Running(name api.JobName) ([]api.Usage, error) {
+	return c.runningRecords(nowTask{Running: &name})
+}
+
+// AllRunning is Running for every job that this user may see, without their steps, snapshots and phases.
+func (c *Client) AllRunning() ([]api.Usage, error) {
+	return c.runningRecords(nowTask{AllRunning: true})
+}
+
+func (c *Client) runningRecords(t nowTask) (records []api.Usage, _ error) {
+	answers, err := c.askNow(t)
 	for _, a := range answers {
 		records = append(records, a.Records...)
 	}
@@ -36,11 +45,30 @@ func (r *reader) readRunning(name api.JobName, found func(nowAnswer)) error {
 			ids[job.Job] = true
 		}
 	}
+	jobs = slices.DeleteFunc(jobs, func(job jobOnNode) bool { return !ids[job.Job] })
+	err := r.readRecordsOf(jobs, func(records []api.Usage) {
+		found(nowAnswer{Records: slices.DeleteFunc(records, func(u api.Usage) bool { return !ids[u.Job] })})
+	})
+	return cmp.Or(failure, err)
+}
+
+func (r *reader) readAllRunning(found func(nowAnswer)) error {
+	jobs, failure := r.runningJobs(found)
+	err := r.readRecordsOf(jobs, func(records []api.Usage) {
+		records = slices.DeleteFunc(records, func(u api.Usage) bool { return u.Step != "" })
+		for i := range records {
+			records[i].Snapshot = nil
+			records[i].Phases = nil
+		}
+		found(nowAnswer{Records: records})
+	})
+	return cmp.Or(failure, err)
+}
+
+// readRecordsOf reads each file that has one of these jobs. Such a file also has its owner's other jobs on that node.
+func (r *reader) readRecordsOf(jobs []jobOnNode, take func([]api.Usage)) (failure error) {
 	paths := map[string]bool{}
 	for _, job := range jobs {
-		if !ids[job.Job] {
-			continue
-		}
 		secret, err := r.secret(ownerName(job.UID))
 		failure = cmp.Or(failure, err)
 		if secret != "" {
@@ -49,7 +77,7 @@ func (r *reader) readRunning(name api.JobName, found func(nowAnswer)) error {
 	}
 	err := r.forEachNode(slices.Collect(maps.Keys(paths)), func(path string) error {
 		records, err := readRunningRecords(path)
-		found(nowAnswer{Records: slices.DeleteFunc(records, func(u api.Usage) bool { return !ids[u.Job] })})
+		take(records)
 		return ignoreGone(err)
 	})
 	return cmp.Or(failure, err)
