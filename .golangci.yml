@@ -63,6 +63,15 @@ linters:
           deny: *upwards
           allow:
             - github.com/stepwatt/stepwatt/sidecar/internal/base
+        power:
+          list-mode: lax
+          files: ["**/sidecar/internal/power/**"]
+          deny: *upwards
+          allow:
+            - github.com/stepwatt/stepwatt/sidecar/internal/base
+            - github.com/stepwatt/stepwatt/sidecar/internal/hardware/gpu$
+            - github.com/stepwatt/stepwatt/sidecar/internal/hardware/sensor
+            - github.com/stepwatt/stepwatt/sidecar/internal/api$
         records:
           list-mode: lax
           files: ["**/sidecar/internal/records/**"]
@@ -90,6 +99,7 @@ linters:
             - github.com/stepwatt/stepwatt/sidecar/internal/slurm
             - github.com/stepwatt/stepwatt/sidecar/internal/api
             - github.com/stepwatt/stepwatt/sidecar/internal/governor
+            - github.com/stepwatt/stepwatt/sidecar/internal/power
             - github.com/stepwatt/stepwatt/sidecar/internal/records/ledger
             - github.com/stepwatt/stepwatt/sidecar/internal/records/hostledger
             - github.com/stepwatt/stepwatt/sidecar/internal/records/phases
