@@ -6,5 +6,8 @@ if [ "${STEPWATT_FORCE_REMOVAL:-}" != yes ] && [ -x /usr/bin/stepwatt ] && ! /us
 	exit 1
 fi
 [ ! -d /run/systemd/system ] || systemctl stop stepwatt
+if [ -x /usr/bin/stepwatt ] && ! /usr/bin/stepwatt daemon --reset-limits; then
+	echo "Some GPUs may keep a lowered power limit or clock until you set it again, or reboot." >&2
+fi
 systemctl disable stepwatt 2>/dev/null
 exit 0

@@ -16,13 +16,16 @@ const badConfigStatus = 78
 
 func daemonCommand() *cobra.Command {
 	var path string
-	var check bool
+	var check, restore, reset bool
 	command := &cobra.Command{
 		Use: "daemon", Short: "Run this node's sidecar", Args: cobra.NoArgs,
 		Long: "Run this node's sidecar, as root, until SIGTERM or SIGINT. SIGHUP reloads the configuration.",
 		RunE: func(command *cobra.Command, _ []string) error {
 			if check {
 				return checkConfig(command, path)
+			}
+			if restore || reset {
+				return daemon.RestoreLimits(path, reset)
 			}
 			err := daemon.Run(path)
 			if errors.As(err, new(daemon.ConfigError)) {
@@ -33,6 +36,9 @@ func daemonCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&path, "config", "", "read `FILE` instead of "+config.DefaultPath)
 	command.Flags().BoolVar(&check, "check", false, "only check the configuration")
+	command.Flags().BoolVar(&restore, "restore-limits", false, "only lift the jobs' caps that a sidecar left behind")
+	command.Flags().BoolVar(&reset, "reset-limits", false, "only lift those and the budget, while no sidecar runs")
+	command.MarkFlagsMutuallyExclusive("check", "restore-limits", "reset-limits")
 	return command
 }
 

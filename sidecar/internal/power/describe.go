@@ -87,8 +87,8 @@ func (t target) capProblem(g goal, job jobRequest) error {
 		return failure
 	case job.isDefault:
 		return nil
-	case job.asked >= t.Baseline:
-		return fmt.Errorf("%s is not below the GPU's own limit of %s", spell(job.asked), spell(t.Baseline))
+	case job.asked > t.Baseline:
+		return fmt.Errorf("%s is above the GPU's own limit of %s", spell(job.asked), spell(t.Baseline))
 	case t.Last > job.granted:
 		return errShared
 	case job.asked < job.granted:

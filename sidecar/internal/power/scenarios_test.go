@@ -32,7 +32,9 @@ func TestACapOnlyLowers(t *testing.T) {
 	n := newNode(t)
 	n.adminSets(0, 300*watt)
 	n.begin("1.0", capOf(350), 0)
-	n.wantRecord(1, 0, "nothing by job: 350 W is not below the GPU's own limit of 300 W")
+	n.wantRecord(1, 0, "nothing by job: 350 W is above the GPU's own limit of 300 W")
+	n.begin("1.0", Request{Cap: Amount{Percent: 100}}, 0)
+	n.wantRecord(1, 0, "")
 	n.end("1.0")
 	n.wantWrites("")
 

@@ -74,6 +74,7 @@ func Examine(options Options) []Finding {
 		found = e.discoverGPUs()
 	}
 	parts := e.checkGPUs(found)
+	e.checkPower(status)
 	for _, node := range nodes {
 		e.checkGres(s, node, parts)
 	}
