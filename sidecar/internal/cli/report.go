@@ -3,12 +3,15 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
 	"github.com/stepwatt/stepwatt/sidecar/internal/cli/report"
+	"github.com/stepwatt/stepwatt/sidecar/internal/cli/statement"
 	"github.com/stepwatt/stepwatt/sidecar/internal/records/archive"
 )
 
@@ -28,8 +31,12 @@ func reportCommand() *cobra.Command {
 	noArchive := command.Flags().Bool("no-archive", false,
 		"do not look in the archive for each run's basis, its host's energy, or what it lacks")
 	methods := command.Flags().Bool("methods", false, "print a paragraph for the methods section of a paper")
+	pages := command.Flags().String("html", "", "write an index and a printable page for each account into `DIR`")
 	for _, other := range []string{"json", "parsable2", "csv", "waste"} {
 		command.MarkFlagsMutuallyExclusive("methods", other)
+	}
+	for _, other := range []string{"json", "parsable2", "csv", "waste", "methods", "sort"} {
+		command.MarkFlagsMutuallyExclusive("html", other)
 	}
 
 	command.RunE = func(command *cobra.Command, _ []string) error {
@@ -59,6 +66,10 @@ func reportCommand() *cobra.Command {
 		}
 		write := w.Table
 		switch {
+		case command.Flags().Changed("html"):
+			write = func(q report.Query, source report.Source) (report.Result, error) {
+				return writeStatements(command, *pages, q, source)
+			}
 		case *methods:
 			write = w.Methods
 		case form.json:
@@ -71,6 +82,24 @@ func reportCommand() *cobra.Command {
 		return err
 	}
 	return command
+}
+
+func writeStatements(command *cobra.Command, dir string, q report.Query, source report.Source) (report.Result, error) {
+	switch {
+	case dir == "" || dir == "-":
+		return report.Result{}, errors.New("--html takes a directory, as it writes several pages")
+	case q.By == "step", command.Flags().Changed("by") && q.By != "account":
+		return report.Result{}, errors.New("--html gives whole jobs by account, so it takes no other --by, and no step")
+	}
+	all, err := report.Gather(q, source)
+	if err == nil {
+		err = statement.Write(dir, all)
+	}
+	if err == nil {
+		index := term.Printable(filepath.Join(dir, statement.Index))
+		fmt.Fprintf(command.OutOrStdout(), "Wrote %s and %s.\n", index, term.Count(len(all.Accounts), "statement"))
+	}
+	return all.Result, err
 }
 
 // reportArchive looks runs up in the archive. A report goes on without the records that cannot be read.

@@ -58,7 +58,7 @@ func (l layout) dayChart(days []report.Day) *dayChart {
 	}
 	count := int(last.Sub(first)/day) + 1
 	width := 1 / float64(count)
-	top := 1.0
+	top := webpage.Energy[0].Size
 	for _, d := range days {
 		top = max(top, joulesOf(d))
 	}

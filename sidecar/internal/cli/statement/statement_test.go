@@ -16,11 +16,11 @@ import (
 
 var january = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// run lasts an hour on one GPU, and ends at noon on a day of January.
+// run lasts an hour on 32 GPUs, and ends at noon on a day of January.
 func run(account, user string, day int, kWh uint64) slurm.Row {
 	end := january.AddDate(0, 0, day-1).Add(12 * time.Hour)
 	return slurm.Row{
-		Account: account, User: user, State: "COMPLETED", GPUs: 1, NodeCount: 1, Joules: kWh * 3_600_000,
+		Account: account, User: user, State: "COMPLETED", GPUs: 32, NodeCount: 4, Joules: kWh * 3_600_000,
 		Start: end.Add(-time.Hour), End: end, Elapsed: time.Hour,
 	}
 }
@@ -67,9 +67,9 @@ func TestEachAccountHasItsOwnFiguresAndTheIndexHasAll(t *testing.T) {
 		run("biology", "user3", 5, 2),
 	)
 	for file, phrases := range map[string][]string{
-		Index: {"January 2026", "physics 3 40.0 3.00 biology 1 2.00 1.00 Total 4 42.0 4.00"},
+		Index: {"January 2026", "physics 3 40.0 96.0 biology 1 2.00 32.0 Total 4 42.0 128"},
 		"account-physics.html": {
-			"Energy 40.0 kWh", "user2 1 30.0 1.00 user1 2 10.0 2.00", "2026-01-31: 30.0 kWh in 2 runs",
+			"Energy 40.0 kWh", "user2 1 30.0 32.0 user1 2 10.0 64.0", "2026-01-31: 30.0 kWh in 2 runs",
 			"Counted as far as they were measured: 1 run Job User Detail 3 user1",
 		},
 	} {
