@@ -22,6 +22,7 @@ const retryEvery = 10 * time.Second
 func (d *daemon) startExtras(ctx context.Context) {
 	go d.tariffs.run(ctx, watchFactorsEvery)
 	if d.archiver != nil {
+		d.archiver.Publish(ctx, d.node, d.atStart.StateDir)
 		go d.archiver.Run(ctx, func() []api.GPU { return d.node.Status(api.Nobody).GPUs })
 	}
 	if d.atStart.AdminGroup != "" {

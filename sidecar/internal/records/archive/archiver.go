@@ -41,6 +41,7 @@ type Archiver struct {
 	worker          *worker // nil while there is nothing to do
 	lastWriteAt     time.Time
 	lastWriteWorked bool
+	present         *present // nil unless Publish was called
 
 	// mu guards the fields below. It is never held during I/O or logging, as the node waits for Status.
 	mu        sync.Mutex
@@ -67,33 +68,71 @@ func (a *Archiver) Status() *api.Archive {
 	return status
 }
 
+// Publish has Run publish the node's present and its history too, and must come before it. The marks of the history
+// are taken until the context ends, and wait for the archive in a file in the state directory.
+func (a *Archiver) Publish(ctx context.Context, node Node, stateDir string) {
+	kept := newKeptMarks(node, stateDir, a.log)
+	a.present = &present{node: node, kept: kept, store: a.store}
+	go kept.run(ctx)
+}
+
 // Run copies records until the context ends. If the mount hangs, it may never return. It calls gpus for the
 // node's totals, which it archives too.
 func (a *Archiver) Run(ctx context.Context, gpus func() []api.GPU) {
-	for {
+	for ctx.Err() == nil {
 		var err error
 		for more := true; more && ctx.Err() == nil; {
 			more, err = a.copyBatch(gpus)
+			if err == nil {
+				err = a.publishIfDue() // if it fails, the records still go on
+			}
 		}
 		a.report(err)
-		wake := a.store.Written()
-		var retry, idle <-chan time.Time
-		if err != nil {
-			a.stopWorker()
-			wake = nil // new records wait for the retry too
-			retry = time.After(retryEvery)
-		} else if a.worker != nil {
+		if err == nil {
+			a.waitForWork(ctx)
+			continue
+		}
+		a.stopWorker()
+		select { // new records wait for the retry too
+		case <-ctx.Done():
+		case <-time.After(retryEvery):
+		}
+	}
+}
+
+// waitForWork returns once there are new records, or it is time to publish. It stops a worker that has nothing to do.
+func (a *Archiver) waitForWork(ctx context.Context) {
+	for {
+		var look, idle <-chan time.Time
+		if a.present != nil {
+			look = time.After(lookEvery)
+		}
+		if a.worker != nil && !a.present.hasJobs() {
 			idle = time.After(workerIdleLimit - time.Since(a.lastWriteAt))
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-wake:
-		case <-retry:
+		case <-a.store.Written():
+			return
 		case <-idle:
 			a.stopWorker()
+		case <-look:
+			if a.present.isDue() {
+				return
+			}
 		}
 	}
+}
+
+func (a *Archiver) publishIfDue() error {
+	if a.present == nil || !a.present.isDue() {
+		return nil
+	}
+	a.mu.Lock()
+	through := a.through
+	a.mu.Unlock()
+	return a.present.publish(func(p publication) error { return a.write(through, task{Now: &nowTask{Publish: &p}}) })
 }
 
 func (a *Archiver) stopWorker() {

@@ -69,7 +69,8 @@ type confCopy struct {
 	Since  time.Duration `json:"since"`  // slurmd's first start with it, by wire.Now
 	Slurmd string        `json:"slurmd"` // the id of the latest
 
-	nodes map[string]parser // by node name
+	nodes map[string]parser             // by node name
+	names func() (cluster, node string) // set once, before any call; only the first does any work
 }
 
 // parser gives one node's part of a copy. Only its first call does any work.
