@@ -178,6 +178,16 @@ SIDECAR=1 mends 'the sidecar is paused' 'stepwatt pause'
 SIDECAR=1 mends 'systemctl enable --now' 'stop_sidecar'
 SIDECAR=1 mends 'users cannot read it' 'install -m 600 /dev/null /etc/stepwatt/stepwatt.toml'
 
+# Power limits.
+SIDECAR=1 mends 'the change to power.enabled' 'printf "[power]\nenabled = true\n" >/etc/stepwatt/stepwatt.toml'
+SIDECAR=1 mends 'over the budget' 'not stepwatt power limit 300'
+SIDECAR=1 BY_HAND='gpusim set nvidia0 writes=ok; stepwatt power limit 1000' \
+	mends 'can set its limit by hand' 'gpusim set nvidia0 writes=refused; stepwatt power limit 1000 || true'
+SIDECAR=1 mends 'the sidecar has left' 'stop_sidecar KILL'
+SIDECAR=1 mends 'a budget holds' 'limits_are 250/250/250/250'
+SIDECAR=1 BY_HAND='rm /run/stepwatt/power-journal.damaged' \
+	mends 'their journal was damaged' 'limits_are 400/400/400/400; echo { >/run/stepwatt/power-journal.json; start_sidecar'
+
 # The rest of the node.
 rm /etc/stepwatt/stepwatt.toml
 simulate_host rapl acpi

@@ -44,10 +44,10 @@ func (e *exam) checkLimitsLeft(runDir string) {
 	case changed == 0:
 	case journal.Settled:
 		e.add(Warn, powerCheck, "a budget holds "+gpus+" down, and cannot end while no sidecar runs",
-			"start the sidecar, or lift the budget with `stepwatt daemon --reset-limits`")
+			"systemctl start stepwatt, or stepwatt daemon --reset-limits")
 	default:
 		e.add(Fail, powerCheck, "the sidecar has left "+gpus+" limited",
-			"start the sidecar, or run `stepwatt daemon --restore-limits`")
+			"systemctl start stepwatt, or stepwatt daemon --restore-limits")
 	}
 }
 
@@ -69,7 +69,7 @@ func (e *exam) checkLimits(status api.Status) {
 	}
 	if state.OverWatts > 0 {
 		e.add(Fail, powerCheck, fmt.Sprintf("they are %s over the budget", term.Watts(state.OverWatts)),
-			"raise node_cap_watts or `stepwatt power limit`; `stepwatt power` shows each GPU's floor")
+			"raise node_cap_watts, or stepwatt power limit off")
 	}
 	switch {
 	case state.Enabled != e.config.Power.Enabled:
