@@ -46,6 +46,7 @@ const (
 	everyStep detail = iota
 	firstSteps
 	firstStepsAndCount
+	latestSteps // which are the likeliest to be running
 )
 
 // find gives the runs of JOB[.STEP] or of a file, oldest first.
@@ -112,7 +113,8 @@ func (f *finder) openSources() (closeThem func()) {
 		f.archiveErr = err
 		return func() {}
 	}
-	f.sources = append(f.sources, reader)
+	// Running records are read before finished ones, so that a step that ends meanwhile is in one or the other.
+	f.sources = append(f.sources, published{reader, map[api.JobName][]api.Usage{}}, reader)
 	return reader.Close
 }
 
@@ -153,10 +155,10 @@ func (f *finder) wholeRuns(name api.JobName, needs detail) ([]render.Run, error)
 	if needs == everyStep {
 		return f.runs(name, nil)
 	}
-	picked, leftOut := f.outline(name)
+	picked, leftOut := f.outline(name, needs)
 	runs, err := f.runs(name, picked)
 	switch {
-	case err != nil || leftOut == 0 || needs == firstSteps:
+	case err != nil || leftOut == 0 || needs != firstStepsAndCount:
 		return runs, err
 	case len(runs) == 1:
 		return []render.Run{padSteps(runs[0], leftOut)}, nil
@@ -229,7 +231,7 @@ func (f *finder) whyNoRecord(name api.JobName, err error) error {
 		return err
 	case f.config.ArchiveDir != "":
 		const format = "no record of job %s that you may see: check `sacct -j %s`; " +
-			"one that still runs shows only on its node%s"
+			"one that has just begun takes a few seconds to show%s"
 		return fmt.Errorf(format, name, name, unmetered)
 	default:
 		const format = "this node has no record of job %s that you may see: " +

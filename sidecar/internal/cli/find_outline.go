@@ -14,7 +14,7 @@ const outlineSteps = 100
 
 // outline picks what a view of a whole job needs: its own records, its named steps and its first numbered ones. It
 // counts the steps that it leaves out, and picks nothing if all are needed, or they cannot be listed.
-func (f *finder) outline(name api.JobName) (picked api.Steps, leftOut int) {
+func (f *finder) outline(name api.JobName, needs detail) (picked api.Steps, leftOut int) {
 	var numbers []uint64
 	for _, from := range f.sources {
 		steps, err := from.StepNames(name)
@@ -34,6 +34,9 @@ func (f *finder) outline(name api.JobName) (picked api.Steps, leftOut int) {
 	numbers = slices.Compact(numbers)
 	if len(numbers) <= outlineSteps {
 		return nil, 0
+	}
+	if needs == latestSteps {
+		slices.Reverse(numbers)
 	}
 	for _, number := range numbers[:outlineSteps] {
 		picked = append(picked, strconv.FormatUint(number, 10))

@@ -20,7 +20,7 @@ const (
 
 // caveats say how the figure falls short of the truth, or goes beyond the GPUs.
 func (r Run) caveats() []string {
-	var notes []string
+	notes := r.silenceNotes()
 	add := func(format string, args ...any) { notes = append(notes, fmt.Sprintf(format, args...)) }
 	for _, record := range r.Records {
 		if record.UnmeteredGPUs > 0 {

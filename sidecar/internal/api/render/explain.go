@@ -29,6 +29,7 @@ func Explain(out io.Writer, r Run) (derived int64) {
 	switch {
 	case r.running():
 		fmt.Fprintf(out, "So far that makes %d J. It is still running.\n", derived)
+		fmt.Fprint(out, unlessZero("The data's age is %s.\n", r.dataAge()))
 	case missing > 0:
 		const format = "These nodes make %d J of ConsumedEnergyRaw. There is no record here from %d more.\n"
 		fmt.Fprintf(out, format, derived, missing)

@@ -66,6 +66,8 @@ func (r Run) command() string {
 func (r Run) outcome() string {
 	exit := r.ran().Exit
 	switch {
+	case slices.ContainsFunc(r.Records, isSilent):
+		return "running when last heard of"
 	case r.running():
 		return "running"
 	case exit == nil:
@@ -100,6 +102,7 @@ func (r Run) about(name string) (f facts) {
 	f.add("Started", start.Local().Format(time.DateTime))
 	f.addNumber("Elapsed", new(r.elapsed().Seconds()), term.Seconds)
 	f.add("Outcome", r.outcome())
+	f.add("Data age", r.dataAge())
 	f.add("Command", r.command())
 	f.add("Directory", ran.Directory)
 	f.add("Container", ran.Container)

@@ -45,7 +45,8 @@ type nodeKey struct {
 	node, step string
 }
 
-// withoutCopies keeps one copy of each record, and prefers a finished one. The records must come oldest first.
+// withoutCopies keeps one copy of each record, and prefers a finished one, and then a live one to one that was
+// published. The records must come oldest first.
 func withoutCopies(records []api.Usage) (kept []*api.Usage) {
 	seen := map[nodeKey][]*api.Usage{}
 	for i := range records {
@@ -56,7 +57,7 @@ func withoutCopies(records []api.Usage) (kept []*api.Usage) {
 		case earlier == nil || !covers(earlier, record.Start):
 			kept = append(kept, record)
 			seen[key] = append(seen[key], record)
-		case earlier.End.IsZero():
+		case earlier.End.IsZero() && record.Published == nil:
 			*earlier = *record
 		}
 	}

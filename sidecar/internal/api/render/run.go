@@ -131,10 +131,14 @@ func (r Run) running() bool {
 }
 
 func endOf(u api.Usage) time.Time {
-	if u.End.IsZero() {
+	switch {
+	case !u.End.IsZero():
+		return u.End
+	case u.Published != nil:
+		return u.Published.AsOf
+	default:
 		return time.Now()
 	}
-	return u.End
 }
 
 func (r Run) span() (start, end time.Time) {
