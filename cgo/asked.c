@@ -105,6 +105,18 @@ static const char *asked(void)
 /* Call in srun, once it has read its options. */
 void asked_export(void) { setenv(ASKED_VARIABLE, asked(), 1); }
 
+/* Tells the nodes of --gpu-freq, with which Slurm sets the GPUs' clocks. Slurm gives a plugin no way to see it there. */
+void asked_export_gpu_freq(spank_t spank)
+{
+	void *options = dlsym(RTLD_DEFAULT, "opt");
+
+	unsetenv(GPU_FREQ_VARIABLE);
+	if (!slurm_option_get || !slurm_xfree || !options || !option_given(options, "gpu-freq"))
+		return;
+	setenv(GPU_FREQ_VARIABLE, "1", 1);
+	spank_job_control_setenv(spank, GPU_FREQ_VARIABLE, "1", 1);
+}
+
 /*
  * Gives the id of the job that srun will run in, or 0 if srun will make a job of its own or its options cannot be read.
  * Call it in srun, before it has made such a job.

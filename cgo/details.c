@@ -14,7 +14,7 @@
 static char always[] = "SLURM_JOB_NAME SLURM_JOB_NODELIST SLURM_JOB_NUM_NODES SLURM_STEP_NODELIST "
 		       "SLURM_STEP_NUM_NODES " SUMMARY_VARIABLE " SLURM_CONTAINER APPTAINER_CONTAINER "
 		       "_SLURM_SPANK_OPTION_pyxis_container_image PYXIS_CONTAINER_IMAGE KINETO_* "
-		       JOB_NAME_VARIABLE " " ARRAY_TASK_VARIABLE " " NAMED_BY_VARIABLE;
+		       JOB_NAME_VARIABLE " " ARRAY_TASK_VARIABLE " " NAMED_BY_VARIABLE " " GPU_FREQ_VARIABLE;
 
 /* Returns false, and adds nothing, if the text does not fit. */
 static bool append(struct stepwatt_list *list, const char *text)

@@ -21,6 +21,10 @@
 #define ARRAY_TASK_VARIABLE "SLURM_STEPWATT_ARRAY_TASK"
 /* Says what srun named its step after: "option" for -J, or else "command". */
 #define NAMED_BY_VARIABLE "SLURM_STEPWATT_NAMED_BY"
+/* Set in a command that has --gpu-freq. The prolog gets it too, with "SPANK_" before its name. */
+#define GPU_FREQ_VARIABLE "SLURM_STEPWATT_GPU_FREQ"
+/* Saved among the prolog's variables: the job option of the command that made the job. */
+#define JOB_OPTION_VARIABLE "SLURM_STEPWATT_JOB_OPTION"
 
 /* Everything else is hidden: Slurm's daemons export short names such as "conf" and "step". */
 #define EXPORT __attribute__((visibility("default")))
@@ -53,6 +57,9 @@ void details_copy(spank_t spank, struct stepwatt_step *step);
 void names_note_job(void);                                 /* call only in srun */
 void names_pass_on(spank_t spank, const char *array_task); /* call only in a batch step */
 
+/* asked.c: call this in srun, sbatch and salloc, once they have read their options. */
+void asked_export_gpu_freq(spank_t spank);
+
 /* ending.c: the exit status and the summary. */
 void ending_task_exit(spank_t spank, struct stepwatt_step *step, bool summary_asked);
 
@@ -66,7 +73,7 @@ void extern_prepare(uint32_t job_id, bool extern_step);
 void extern_outlast_others(void);
 
 /* prolog.c: carries what only the prolog is told to the job's slurmstepds. */
-void prolog_save(uint32_t job_id);
+void prolog_save(uint32_t job_id, const char *option); /* the option may be NULL */
 bool prolog_load(uint32_t job_id, char *text, size_t size);
 bool prolog_ran(uint32_t job_id);
 void prolog_remove(uint32_t job_id);

@@ -1,6 +1,7 @@
 /*
  * Saves the prolog's variables in a file for the job's slurmstepds. job_prolog is the only hook that learns the job's
- * GPUs on every node, and the only one whose variables the user cannot forge.
+ * GPUs on every node, and the only one whose variables the user cannot forge. The job option goes with them, for
+ * the extern step and for the nodes that run no script.
  */
 #include <fcntl.h>
 #include <limits.h>
@@ -12,6 +13,7 @@
 
 #include <slurm/spank.h>
 
+#include "claim/claim.h"
 #include "front.h"
 
 #define JOBS_DIR RUN_DIR "/jobs"
@@ -30,7 +32,18 @@ static void path_of(uint32_t job_id, char path[static PATH_MAX])
 	snprintf(path, PATH_MAX, JOBS_DIR "/%s.%u", node ? node : "", job_id);
 }
 
-void prolog_save(uint32_t job_id)
+/* The user chose the value, so it is kept short, and to one line. */
+static bool save_option(int fd, const char *option)
+{
+	char line[CLAIM_MAX_TEXT + 1];
+
+	snprintf(line, sizeof(line), "%s", option);
+	for (char *end = strchr(line, '\n'); end; end = strchr(end, '\n'))
+		*end = ' ';
+	return dprintf(fd, JOB_OPTION_VARIABLE "=%s\n", line) > 0;
+}
+
+void prolog_save(uint32_t job_id, const char *option)
 {
 	char path[PATH_MAX];
 	bool saved;
@@ -47,6 +60,10 @@ void prolog_save(uint32_t job_id)
 		if (value)
 			saved = dprintf(fd, "%s=%.*s\n", variables[i], (int)strcspn(value, "\n"), value) > 0;
 	}
+	if (saved && getenv("SPANK_" GPU_FREQ_VARIABLE))
+		saved = dprintf(fd, "SPANK_" GPU_FREQ_VARIABLE "=1\n") > 0;
+	if (saved && option)
+		saved = save_option(fd, option);
 	if (!saved) {
 		slurm_info("stepwatt: cannot write %s: %m", path);
 		unlink(path); /* an empty file would say that the job has no GPUs */

@@ -130,10 +130,11 @@ static void drop_inherited_tracing(spank_t spank)
 	spank_unsetenv(spank, "KINETO_USE_DAEMON");
 }
 
+static char usage[512] = "What each step will need, what to show of it, and how to limit its GPUs: ";
+static struct spank_option option = { "stepwatt", "KEY=VALUE,...", usage, 1, 0, take_option };
+
 HOOK(init)
 {
-	static char usage[512] = "What each step will need, and what to show of it: ";
-	static struct spank_option option = { "stepwatt", "KEY=VALUE,...", usage, 1, 0, take_option };
 	const size_t start = strcspn(usage, ":") + 2;
 
 	claim_usage(usage + start, sizeof(usage) - start);
@@ -151,9 +152,12 @@ HOOK(init)
 HOOK(job_prolog)
 {
 	uint32_t job_id;
+	char *text = NULL;
 
+	if (spank_option_getopt(spank, &option, &text) != ESPANK_SUCCESS)
+		text = NULL;
 	if (spank_get_item(spank, S_JOB_ID, &job_id) == ESPANK_SUCCESS)
-		prolog_save(job_id);
+		prolog_save(job_id, text);
 	return 0;
 }
 
@@ -168,6 +172,8 @@ HOOK(job_epilog)
 
 HOOK(init_post_opt)
 {
+	if (spank_context() == S_CTX_LOCAL || spank_context() == S_CTX_ALLOCATOR)
+		asked_export_gpu_freq(spank);
 	if (spank_context() == S_CTX_LOCAL) {
 		asked_export();
 		names_note_job();

@@ -35,7 +35,7 @@ func (p page) Open(verdict wire.Gate) {
 	if p.isOpen() {
 		return // the front stopped waiting for us and opened it, so some tasks may be running
 	}
-	setText(p.shared.verdict.text[:], verdict.Message)
+	setText(p.shared.verdict.text[:], messageLines(verdict)...)
 	setText(p.shared.environment[:], verdict.Environment...)
 	p.shared.batch = C.int64_t(verdict.Batch)
 	p.shared.threads = C.int64_t(verdict.Threads)
@@ -43,6 +43,20 @@ func (p page) Open(verdict wire.Gate) {
 		p.shared.refused = 1
 	}
 	p.move(p.state(), C.STEPWATT_GATE_OPEN)
+}
+
+// messageLines gives all that the user is told. The front puts our name before the first line.
+func messageLines(verdict wire.Gate) (lines []string) {
+	for _, line := range append([]string{verdict.Message}, verdict.Warnings...) {
+		switch {
+		case line == "":
+		case lines == nil:
+			lines = append(lines, line)
+		default:
+			lines = append(lines, "stepwatt: "+line)
+		}
+	}
+	return lines
 }
 
 // move changes the gate's state if it is still from, and wakes every task that waits on it.

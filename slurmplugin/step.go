@@ -35,7 +35,6 @@ func describe(step *C.struct_stepwatt_step, confined bool) wire.Step {
 		GPUs:         C.GoString(&step.gpus[0]),
 		Shards:       C.GoString(&step.shards[0]),
 		MPSPercent:   C.GoString(&step.mps_percent[0]),
-		Option:       C.GoString(&step.option[0]),
 		Nodes:        uint32(step.nodes),
 		ArrayTask:    C.GoString(&step.array_task[0]),
 		StepCPUs:     uint32(step.step_cpus),
@@ -45,6 +44,7 @@ func describe(step *C.struct_stepwatt_step, confined bool) wire.Step {
 		Variables:    variables(items(&step.variables)),
 		Directory:    page{step.gate}.directory(),
 	}
+	spank.SetOption(C.GoString(&step.option[0]))
 	if step.has_spank >= C.STEPWATT_WITH_STEP_ALLOCATION {
 		spank.StepCores = C.GoString(&step.step_cores[0])
 		spank.StepMegabytes = uint64(step.step_megabytes)

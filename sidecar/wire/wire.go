@@ -63,8 +63,8 @@ type Request struct {
 	Checkpoint json.RawMessage `json:"checkpoint,omitempty"`
 }
 
-// Step is what slurmstepd knows about its step. The user controls four fields of Spank, so they cannot be trusted:
-// Option, Command, Variables and Directory.
+// Step is what slurmstepd knows about its step. The user controls five fields of Spank, so they cannot be trusted:
+// Option, Limits, Command, Variables and Directory.
 type Step struct {
 	Began    time.Duration `json:"began"`     // by Now
 	NodeName string        `json:"node_name"` // slurmd's name for this node
@@ -84,7 +84,8 @@ type Spank struct {
 	GPUs       string `json:"gpus"`
 	Shards     string `json:"shards,omitempty"`      // SLURM_SHARDS_ON_NODE
 	MPSPercent string `json:"mps_percent,omitempty"` // CUDA_MPS_ACTIVE_THREAD_PERCENTAGE
-	Option     string `json:"option,omitempty"`      // the text of --stepwatt
+	Option     string `json:"option,omitempty"`      // the text of --stepwatt; see SetOption
+	Limits     string `json:"limits,omitempty"`      // its keys about limits
 	Nodes      uint32 `json:"nodes,omitempty"`       // of a heterogeneous step, the sum over its components
 	// NodesInJob is how many of Nodes are this job's, if the step spans the jobs of a heterogeneous job. Otherwise 0.
 	NodesInJob uint32 `json:"nodes_in_job,omitempty"`
@@ -139,6 +140,9 @@ type Gate struct {
 	Batch       int64         `json:"batch,omitempty"`
 	Threads     int64         `json:"threads,omitempty"`
 	Environment []string      `json:"environment,omitempty"` // NAME=value
+	// TookLimits says that the sidecar has seen to Spank.Limits. Warnings say where they are not in force.
+	TookLimits bool     `json:"took_limits,omitempty"`
+	Warnings   []string `json:"warnings,omitempty"`
 }
 
 // GPUPower is what one of the step's GPUs draws.

@@ -1,6 +1,9 @@
 package api
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // CapOrigin says who asked for a limit.
 type CapOrigin string
@@ -41,7 +44,32 @@ type PowerLimit struct {
 	BaselineWatts *float64  `json:"baseline_watts"` // the admin's own limit
 	FloorWatts    *float64  `json:"floor_watts"`
 	LimitWatts    *float64  `json:"limit_watts"`
+	Watts         *float64  `json:"watts"` // what it last drew
 	CeilingMHz    int       `json:"ceiling_mhz,omitempty"`
 	By            CapOrigin `json:"by,omitempty"` // none at the baseline
 	Problem       string    `json:"problem,omitempty"`
+}
+
+// BudgetRequest is the body of POST /v1/power/limit. It has one of Watts, Percent and Off.
+type BudgetRequest struct {
+	Watts   float64   `json:"watts,omitempty"`
+	Percent float64   `json:"percent,omitempty"` // of the sum of the baselines
+	Off     bool      `json:"off,omitempty"`
+	Until   time.Time `json:"until,omitzero"` // none for no end
+	DryRun  bool      `json:"dry_run,omitempty"`
+}
+
+// Check says what is wrong with the request, if anything is.
+func (r BudgetRequest) Check() error {
+	const mostWatts = 1_000_000
+	inWatts := r.Watts >= 1 && r.Watts <= mostWatts && r.Percent == 0
+	inPercent := r.Percent >= 1 && r.Percent <= 100 && r.Watts == 0
+	switch {
+	case r.Off && (r.Watts != 0 || r.Percent != 0 || !r.Until.IsZero()):
+		return errors.New("off ends the budget at once, and takes no limit and no time")
+	case !r.Off && !inWatts && !inPercent:
+		return errors.New("a budget needs one of watts from 1 to 1000000, percent from 1 to 100, and off")
+	default:
+		return nil
+	}
 }

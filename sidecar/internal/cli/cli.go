@@ -23,7 +23,7 @@ func Root() *cobra.Command {
 	root.AddCommand(
 		showCommand(), diffCommand(), compareCommand(), reportCommand(), topCommand(), runCommand(),
 		traceCommand(), psCommand(),
-		doctorCommand(), daemonCommand(), statusCommand(), governorCommand(), checkCommand(),
+		doctorCommand(), daemonCommand(), statusCommand(), governorCommand(), powerCommand(), checkCommand(),
 		pauseCommand(), resumeCommand(), archiveCommand(), checkStateCommand(),
 		archiveWorkerCommand(), checkRemovalCommand(),
 	)

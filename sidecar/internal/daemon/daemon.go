@@ -170,6 +170,8 @@ func (d *daemon) newNode(cfg config.Config, lastCrash string) (*node.Node, error
 		HostBackends:   sources.Backends(cfg.Sources, d.sysRoot, d.devRoot),
 		NodeMeter:      cfg.Sources.ChosenMeter(),
 		HostLatestPath: filepath.Join(d.runDir, hostLatestFile),
+		RunDir:         d.runDir,
+		StateDir:       cfg.StateDir,
 		CPUTimes:       cputime.New("/proc", d.sysRoot+"/fs/cgroup"),
 		Hardware:       slurm.ReadMachine("/proc", d.sysRoot),
 		Store:          d.store,

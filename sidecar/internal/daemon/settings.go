@@ -29,6 +29,7 @@ func nodeSettings(cfg config.Config) node.Settings {
 	energy.MeterExcludesGPUs = !cfg.Energy.MeterIncludesGPUs
 	return node.Settings{
 		Energy:           energy,
+		Power:            node.PowerSettings(cfg.Power),
 		Gate:             gate,
 		Variables:        cfg.Variables,
 		SummaryByDefault: cfg.SummaryByDefault,

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/measure/sampler"
@@ -18,12 +19,15 @@ func (n *Node) Run(ctx context.Context) {
 	defer func() { _ = n.Log.Sync() }()
 	defer n.sampler.Close()
 	defer n.stopHostMeter()
+	var limiting sync.WaitGroup
+	limiting.Go(func() { n.limits.Run(ctx) })
 	next := time.NewTimer(0)
 	for {
 		select {
 		case <-next.C:
 		case <-n.wake:
 		case <-ctx.Done():
+			limiting.Wait() // its last pass lifts the jobs' caps, which needs the sampler
 			n.stop()
 			return
 		}
@@ -117,6 +121,7 @@ func (n *Node) reallocateRelocking() {
 	n.lockAndCloseDeadSteps(checkStepsEvery)
 	for step, r := range registrations {
 		n.accounting.Reallocate(step, r, allocations[step])
+		n.notifyLimitsLocked(step)
 	}
 }
 

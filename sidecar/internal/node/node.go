@@ -6,6 +6,8 @@
 package node
 
 import (
+	"errors"
+	"maps"
 	"runtime"
 	"sync"
 	"time"
@@ -24,6 +26,7 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/node/accounting"
 	"github.com/stepwatt/stepwatt/sidecar/internal/node/admission"
 	"github.com/stepwatt/stepwatt/sidecar/internal/node/view"
+	"github.com/stepwatt/stepwatt/sidecar/internal/power"
 	"github.com/stepwatt/stepwatt/sidecar/internal/records/ledger"
 	"github.com/stepwatt/stepwatt/sidecar/internal/records/store"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
@@ -44,6 +47,7 @@ type Settings struct {
 	Sampler          sampler.Settings
 	Gate             GateSettings
 	Energy           EnergySettings
+	Power            PowerSettings
 	Variables        []string // patterns of those that go into a snapshot
 	SummaryByDefault bool
 }
@@ -70,6 +74,8 @@ type Options struct {
 	HostLatestPath string
 	CPUTimes       CPUTimes
 	Hardware       slurm.Machine // stands in for what slurm.conf does not say of the node
+	// RunDir has the journal of the GPUs' limits, and StateDir the budget. Without RunDir, no limit is ever set.
+	RunDir, StateDir string
 	// PrepareTrace gives the variables that let a step be traced, given the step's own.
 	PrepareTrace func(job, uid uint32, own map[string]string) (variables []string, err error)
 	// Archive is nil if there is none. It is called under the node's lock, so it must work in memory.
@@ -92,6 +98,7 @@ type Options struct {
 type Node struct {
 	Options
 	sampler       *sampler.Sampler
+	limits        *power.Controller
 	confs         *confcache.Cache
 	wake          chan struct{} // brings the loop's next tick forward
 	yield         func()        // what yieldLock does while it has let go
@@ -107,9 +114,9 @@ type Node struct {
 	// the log, a message for a plugin and a save for the store are each handed to another goroutine, and never
 	// waited for.
 	//
-	// Locks are taken in this order: the profiler's, deadStepCheck, mu, and then those of the sampler, the store,
-	// the archive and the log, which never call the node while they hold theirs. The configuration cache's are never
-	// held with mu.
+	// Locks are taken in this order: the profiler's, the one for a pass over the limits, deadStepCheck, mu, and then
+	// those of the limits' state, the sampler, the store, the archive and the log, which never call the node while they
+	// hold theirs. The configuration cache's are never held with mu.
 	mu             sync.Mutex
 	accounting     *accounting.Accountant
 	admission      *admission.Controller
@@ -121,6 +128,7 @@ type Node struct {
 	tickedAt       time.Duration
 	checkedStepsAt time.Duration // for dead ones
 	savedAt        time.Duration
+	limitsViewedAt time.Duration
 }
 
 // New restores the stored state and looks for GPUs.
@@ -146,18 +154,23 @@ func New(options Options) *Node {
 		positions = state.Positions
 	}
 	n.sampler = sampler.New(n.Backends, n.Sampler, positions, n.Now, n.Log)
+	sensors := atBaselines{n.sampler, n}
 	n.accounting = accounting.New(accounting.Options{
-		Ledger: state.Ledger, Meters: n.sampler, Machine: n.Machine, Now: n.Now, Started: started,
+		Ledger: state.Ledger, Meters: sensors, Machine: n.Machine, Now: n.Now, Started: started,
 		StoredPositions: positions, HostPositions: hostPositions, Energy: n.Energy,
 	})
 	n.admission = admission.New(admission.Options{
-		Settings: n.Gate, History: state.History, Accountant: n.accounting, Sensors: n.sampler, Now: n.Now,
+		Settings: n.Gate, History: state.History, Accountant: n.accounting, Sensors: sensors, Now: n.Now,
 	})
 	n.view = view.New(n.accounting, n.admission, n.sampler, n.Now)
 
 	n.restore(state)
 	n.warnOfImpossiblePolicy(n.Gate.Policy)
 	n.sampler.Discover(false, discoveryWait)
+	n.limits = power.New(power.Options{
+		Settings: n.Power.Settings, Devices: n.sampler, Holders: n.holders, Changed: n.noteLimits,
+		RunDir: n.RunDir, StateDir: n.StateDir, Log: n.Log,
+	})
 	n.startHostMeter(hostPositions)
 	_ = n.Log.Sync() // what was found comes before the caller's next line
 
@@ -172,7 +185,12 @@ func (n *Node) Configure(settings Settings) {
 	n.warnOfImpossiblePolicy(settings.Gate.Policy)
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	defaultsChanged := !maps.Equal(n.Power.Partitions, settings.Power.Partitions)
 	n.Settings = settings
+	n.limits.Configure(settings.Power.Settings)
+	if defaultsChanged && settings.Power.Enabled {
+		n.limits.Notify(true)
+	}
 	n.sampler.Configure(settings.Sampler)
 	n.accounting.ConfigureEnergy(settings.Energy)
 	effects := n.admission.Configure(settings.Gate)
@@ -180,7 +198,8 @@ func (n *Node) Configure(settings Settings) {
 	n.wakeLoopLocked()
 }
 
-// Pause lets go of the vendor libraries. Counters that survive it cover the time until Resume.
+// Pause lifts the jobs' caps, and lets go of the vendor libraries. Counters that survive it cover the time until
+// Resume.
 func (n *Node) Pause() error {
 	sensors := sensorIDs(n.sampler)
 	n.sampler.ReadEnergy(sensors)
@@ -188,13 +207,15 @@ func (n *Node) Pause() error {
 	n.accounting.BookUpToNow(sensors)
 	n.mu.Unlock()
 	n.Log.Info("pausing")
-	return n.sampler.Pause()
+	stillLimited := n.limits.Pause()
+	return errors.Join(stillLimited, n.sampler.Pause())
 }
 
 // Resume finds the devices anew.
 func (n *Node) Resume() {
 	n.Log.Info("resuming")
 	n.sampler.Resume(discoveryWait)
+	n.limits.Resume()
 }
 
 // yieldLock unlocks briefly, so that plugins need not wait for work that grows with the number of steps.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/node/accounting"
 	"github.com/stepwatt/stepwatt/sidecar/internal/node/admission"
+	"github.com/stepwatt/stepwatt/sidecar/internal/power"
 	"github.com/stepwatt/stepwatt/sidecar/internal/records/ledger"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm/cputime"
@@ -42,6 +43,7 @@ type stepRequest struct {
 	registration *accounting.Registration
 	allocation   ledger.Allocation
 	observation  *admission.Observation // nil unless the step is held for a decision
+	limits       power.Ticket           // for the pass that gives its GPUs their limits; 0 if none is needed
 }
 
 // Serve answers a request from the plugin in the process with this id. If the answer is to wait, the
@@ -105,7 +107,11 @@ func (n *Node) serveStep(pid int, request wire.Request, push func(wire.Reply)) (
 	}
 	n.lockAndCloseDeadSteps(checkedWithin)
 	defer n.mu.Unlock()
-	return n.answerStepLocked(req)
+	reply, err := n.answerStepLocked(req)
+	if req.awaitsLimits() {
+		reply.Gate = n.awaitLimitsRelocking(req, reply.Gate)
+	}
+	return reply, err
 }
 
 // lookUpStep finds out whether the step must register, and which sensors it and its job hold.
@@ -201,6 +207,10 @@ func (n *Node) registerLocked(req *stepRequest) *ledger.Step {
 	}
 	effects := n.admission.ReadmitFromCheckpoint(registered.Step, registered.Admission)
 	n.carryOutLocked(effects)
+	req.limits = n.notifyLimitsLocked(registered.Step)
+	if !req.awaitsLimits() {
+		n.noteStepLimitsLocked(registered.Step)
+	}
 	return registered.Step
 }
 
@@ -228,6 +238,7 @@ func (n *Node) applyLocked(step *ledger.Step, req *stepRequest) wire.Reply {
 // releaseLocked follows the closing of a step: it gives back what the step held, and logs its record.
 func (n *Node) releaseLocked(step *ledger.Step, record ledger.Record) {
 	delete(n.senders, step)
+	n.liftLimitsLocked(step)
 	effects := n.admission.Release(step)
 	n.carryOutLocked(effects)
 

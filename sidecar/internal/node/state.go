@@ -22,6 +22,7 @@ const (
 func (n *Node) restore(state store.State) {
 	n.mu.Lock()
 	n.accounting.EndStoredWaits(state.Positions)
+	state.Ledger.EndStoredCaps()
 	if state.BootID != n.BootID {
 		for _, step := range state.Ledger.Steps() {
 			n.closeInterruptedLocked(step, 0)

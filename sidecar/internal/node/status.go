@@ -20,6 +20,7 @@ func (n *Node) Status(viewer api.Viewer) api.Status {
 	status, running := n.copyStatus(viewer)
 	status.Store = storeStatus
 	status.Archive = archive
+	status.Power = n.limitsInStatus()
 	status.SlurmConfProblem = confProblem
 	view.AddRunning(&status, running)
 	return status

@@ -18,6 +18,11 @@ type Amount struct {
 	Percent float64     `json:"percent,omitempty"`
 }
 
+// AmountOf takes watts or a percentage, and 0 for the other.
+func AmountOf(watts, percent float64) Amount {
+	return Amount{Power: units.Power(math.Round(watts * float64(units.Watt))), Percent: percent}
+}
+
 // IsZero reports whether there is no amount.
 func (a Amount) IsZero() bool { return a.Power <= 0 && a.Percent <= 0 }
 

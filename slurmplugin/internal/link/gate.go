@@ -15,6 +15,20 @@ type Tasks interface {
 	Open(verdict wire.Gate)
 }
 
+// limitedTasks have asked for limits on their GPUs, and are warned if they start without the sidecar's word on those.
+type limitedTasks struct {
+	Tasks
+	limits string
+}
+
+func (t limitedTasks) Open(verdict wire.Gate) {
+	if !verdict.TookLimits && !verdict.Refused {
+		const cause = " is not in force as the step starts: the sidecar has not answered, or is too old to set limits"
+		verdict.Warnings = append(verdict.Warnings, t.limits+cause)
+	}
+	t.Tasks.Open(verdict)
+}
+
 // gate holds a step's tasks until the sidecar gives a verdict, or until a timer shows that none is coming. Its
 // session's lock guards it. The zero value is an open gate.
 type gate struct {

@@ -44,6 +44,10 @@ func (s *Step) Begin(tasks Tasks) Result {
 		if tasks == nil {
 			return
 		}
+		spank := s.session.step.Spank
+		if spank != nil && spank.Limits != "" {
+			tasks = limitedTasks{tasks, spank.Limits}
+		}
 		if s.session.current.connected {
 			s.session.closeGate(tasks)
 		} else {

@@ -17,11 +17,7 @@ func PowerNote(status api.Status) string {
 	}
 	var sentences []string
 	if power.BudgetWatts != nil {
-		until := ""
-		if !power.BudgetUntil.IsZero() {
-			until = " until " + power.BudgetUntil.Local().Format("2006-01-02 15:04")
-		}
-		sentences = append(sentences, "The GPUs' limits have a budget of "+term.Watts(*power.BudgetWatts)+until+".")
+		sentences = append(sentences, budgetSentence(*power))
 	}
 	var capped []string
 	for _, limit := range power.GPUs {

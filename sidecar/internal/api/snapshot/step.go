@@ -51,7 +51,7 @@ func StepOf(spank *wire.Spank, script bool, allowed []string) Step {
 	s := Describe(spank.Command, env, allowed)
 	s.Name = env["SLURM_JOB_NAME"]
 	s.User = spank.Prolog["SLURM_JOB_USER"]
-	s.Claim = spank.Option
+	s.Claim = spank.WholeOption()
 	s.CPUs = int(spank.StepCPUs)
 	s.Nodes = env["SLURM_STEP_NODELIST"]
 	s.NodeCount = int(cmp.Or(spank.NodesInJob, spank.Nodes))

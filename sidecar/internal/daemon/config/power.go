@@ -48,7 +48,7 @@ func powerCap(target *power.Amount) setter {
 		if !ok && text != "0" {
 			return refuse(value, `watts such as 250, a percentage from "1%%" to "100%%", or 0 for none`)
 		}
-		*target = power.Amount{Power: units.Power(parsed.Watts * float64(units.Watt)), Percent: parsed.Percent}
+		*target = power.AmountOf(parsed.Watts, parsed.Percent)
 		return nil
 	}
 }

@@ -92,6 +92,10 @@ func routes(node Node, profiler Profiler) http.Handler {
 			listSteps(w, r, steps)
 		})
 	}
+	limiter, hasLimits := node.(Limiter)
+	if hasLimits {
+		powerRoutes(mux, limiter)
+	}
 	mux.HandleFunc("GET /v1/governor", func(w http.ResponseWriter, r *http.Request) { pollGovernor(w, r, node) })
 	mux.HandleFunc("GET /v1/governor/try", func(w http.ResponseWriter, r *http.Request) {
 		trials, err := node.Try(viewerOf(r).UID, r.FormValue("claim"))

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"encoding/json"
 	"errors"
 	"net/http"
 	"strconv"
@@ -31,11 +30,8 @@ func traceRoutes(mux *http.ServeMux, profiler Profiler) {
 	}
 	startTrace := func(r *http.Request) (any, error) {
 		var request api.TraceRequest
-		body := json.NewDecoder(r.Body)
-		body.DisallowUnknownFields()
-		if err := body.Decode(&request); err != nil {
-			reason := "the request must be JSON of up to 16 KiB: " + err.Error()
-			return nil, api.Refusal{Status: http.StatusBadRequest, Reason: reason}
+		if err := decodeBody(r, &request); err != nil {
+			return nil, err
 		}
 		return profiler.Request(viewerOf(r), request)
 	}

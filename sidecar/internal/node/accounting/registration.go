@@ -40,7 +40,7 @@ type Registration struct {
 // ReadSpank takes the job option and the snapshot from a step that has the SPANK hooks. The patterns say
 // which variables go into the snapshot.
 func (r *Registration) ReadSpank(variablePatterns []string) {
-	r.Option, _ = claim.ParseOption(r.Step.Spank.Option) // admission tells of a mistake in it
+	r.Option, _ = claim.ParseOption(r.Step.Spank.WholeOption()) // admission tells of a mistake in it
 	r.Snapshot = snapshot.StepOf(r.Step.Spank, !r.ID.Step.Numbered(), variablePatterns)
 }
 
@@ -87,6 +87,7 @@ func (a *Accountant) Register(
 	isNew := step == nil
 	if isNew {
 		step = a.ledger.Open(r.JobInfo(), r.ID.Step, stepd, r.Step.Began)
+		takeCapRequests(step, r)
 	}
 	registered := Registered{Step: step, New: isNew}
 

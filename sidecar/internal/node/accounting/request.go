@@ -108,6 +108,9 @@ func (a *Accountant) Close(step *ledger.Step, booking Booking) []ledger.Record {
 
 // CloseInterrupted is Close for a step whose slurmstepd went without a word. It keeps all that was booked.
 func (a *Accountant) CloseInterrupted(step *ledger.Step, now time.Duration) []ledger.Record {
+	if step.RunsJob { // Slurm may take minutes to notice, and to end the extern step
+		step.Job().Request = ledger.CapRequest{}
+	}
 	records := a.ledger.CloseInterrupted(step, now)
 	a.forget(step, records)
 	return records

@@ -54,8 +54,8 @@ func (v *View) Summary(step *ledger.Step, rates tariff.Tariff, archived bool) []
 	return where.Summary(v.ledger.RunningJob(step.Job(), v.now()).Usage(), rates)
 }
 
-// GateReply adds to a verdict the variables that the job option calls for. The verdict may be nil, and the
-// result is nil if there is nothing to tell.
+// GateReply adds to a verdict the variables and the warnings that the job option calls for. The verdict may be nil,
+// and the result is nil if there is nothing to tell.
 func (v *View) GateReply(step *ledger.Step, verdict *wire.Gate, summaryByDefault bool) *wire.Gate {
 	r := v.accountant.Registration(step)
 	if r == nil {
@@ -70,7 +70,12 @@ func (v *View) GateReply(step *ledger.Step, verdict *wire.Gate, summaryByDefault
 	if r.TraceErr != nil && reply.Message == "" {
 		reply.Message = "this step cannot be traced: " + r.TraceErr.Error()
 	}
-	if verdict == nil && reply.Environment == nil && reply.Message == "" {
+	reply.TookLimits = r.Step.Spank != nil && r.Step.Spank.Limits != ""
+	if !reply.Refused {
+		reply.Warnings = capWarnings(step)
+	}
+	saysNothing := reply.Environment == nil && reply.Message == "" && !reply.TookLimits && reply.Warnings == nil
+	if verdict == nil && saysNothing {
 		return nil
 	}
 	return &reply

@@ -81,6 +81,8 @@ type Holder struct {
 	Unmetered int                      `json:"unmetered,omitempty"` // how many of its GPUs have no sensor
 	Snapshot  snapshot.Snapshot        `json:"snapshot,omitzero"`
 	Host      *hostledger.Charge       `json:"host,omitempty"` // nil if the host is not measured
+	Request   CapRequest               `json:"cap_request,omitzero"`
+	Caps      []CapTime                `json:"caps,omitempty"`
 
 	missedStart bool // it began before the ledger could hear of it
 }

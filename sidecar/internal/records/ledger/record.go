@@ -33,6 +33,7 @@ type Record struct {
 	// Basis is empty in a record from an older release. Host is nil if the host was not measured.
 	Basis api.Basis       `json:"basis,omitempty"`
 	Host  *hostledger.Use `json:"host,omitempty"`
+	Caps  []api.Cap       `json:"caps,omitempty"`
 
 	Previewed bool `json:"-"` // it is still running, and has no last read yet
 }
@@ -120,6 +121,7 @@ func (l *Ledger) RunningJob(job *Job, now time.Duration) Record {
 // upTo extends a holder's record from Slurm's last read to now.
 func (l *Ledger) upTo(now time.Duration, record Record, h *Holder) Record {
 	record.End = l.Booted.Add(now)
+	record.Caps = h.capsUntil(now)
 	record.Sensors = h.uses(func(charge *SensorCharge) Figure { return charge.At(now) })
 	for i, use := range record.Sensors {
 		record.Sensors[i].Closed = h.Charges[use.Sensor].position
@@ -143,7 +145,7 @@ func (l *Ledger) record(job *Job, h *Holder, interrupted bool) Record {
 		Began: h.Began, Outage: l.BeforeListening(h.Began),
 		Sensors:   h.uses(func(charge *SensorCharge) Figure { return charge.Read }),
 		Unmetered: h.Unmetered, Partial: job.Partial, Interrupted: interrupted, Share: job.Share, Snapshot: h.Snapshot,
-		Basis: job.Basis, Host: job.HostRead(h),
+		Basis: job.Basis, Host: job.HostRead(h), Caps: h.capsUntil(h.ReadAt),
 	}
 }
 

@@ -15,6 +15,8 @@ type Step struct {
 	Stepd     slurm.Stepd     `json:"stepd"`
 	Launched  bool            `json:"launched,omitempty"`
 	Admission *AdmissionState `json:"passage,omitempty"`
+	// RunsJob is set for a batch step, and for an srun that made its own job.
+	RunsJob bool `json:"runs_job,omitempty"`
 
 	job *Job
 }
@@ -51,6 +53,7 @@ func (s *Step) Launch(now time.Duration) {
 	s.Began = now
 	s.ReadAt = now
 	s.missedStart = false
+	s.restartCaps(now)
 	for _, charge := range s.Charges {
 		charge.Since = now
 		charge.Through = max(charge.Through, now)

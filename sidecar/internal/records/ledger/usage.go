@@ -18,7 +18,7 @@ func (r Record) Brief() api.Usage {
 		UID: r.UID, Partition: r.Partition, Account: r.Account, Component: r.Component,
 		Name: r.Snapshot.Step.Name, StepName: r.Snapshot.Step.StepName, User: r.Snapshot.Step.User,
 		Start: r.Start, End: r.End, Sensors: []api.SensorUsage{},
-		UnmeteredGPUs: r.Unmetered, Partial: r.Partial, Interrupted: r.Interrupted,
+		UnmeteredGPUs: r.Unmetered, Partial: r.Partial, Interrupted: r.Interrupted, Caps: r.Caps,
 	}
 	usage.ArrayTask = cmp.Or(r.Snapshot.Step.ArrayTask, r.ArrayTask)
 	if r.Started != 0 {
