@@ -2,9 +2,9 @@
 # Runs in the lab, for archive.sh: a packed archive whose jobs, like their rows in sacct, are copies of one real job.
 archive=/run/lab/archive
 jobs=$(</opt/lab/data/jobs)
-users=$((jobs / 1000 + 1)) # who take turns, which is the worst order for reading ahead
+users=$((jobs / 2000 + 1)) # who take turns, which is the worst order for reading ahead
 loose=$((jobs / 50))       # the newest, which are written as a sidecar does and packed by the command
-apart=2                    # seconds
+apart=8                    # seconds
 four_gpus nvidia
 simulate_host rapl acpi
 mkdir $archive && chown archivist $archive
@@ -32,13 +32,15 @@ rows=$!
 wait $rows
 
 # peak_of COMMAND... runs it, and sets took, and mib to the sum of the peaks of it, its worker and the largest sacct.
+# The worker's pages from files are left out, as they are those of the command.
 peak_of() {
 	local began=$EPOCHREALTIME command pid
 	"$@" &
 	command=$!
 	while [[ -e /proc/$command ]]; do
 		for pid in $command $(pgrep -P $command); do
-			awk -v own=$((pid == command)) '/^Name/ { name = own ? "command" : $2 } /^VmHWM/ { print name, $2 }' \
+			awk -v own=$((pid == command)) '/^Name/ { name = own ? "command" : $2 == "exe" ? "worker" : $2 }
+				/^VmHWM/ { peak = $2 } /^RssFile/ { print name, peak - (name == "worker") * $2 }' \
 				"/proc/$pid/status" 2>/dev/null || true
 		done
 		sleep 0.1

@@ -12,12 +12,14 @@ import (
 const (
 	windowRows      = 10_000 // sacct takes 5 KiB for a job
 	stepsWindowRows = 20_000 // and much less for a step
+	wasteWindowRows = 4_000  // which leaves room for what is read from the archive
 	firstWindow     = 2 * time.Hour
 	leastWindow     = time.Minute
 	mostGrowth      = 4
 	// Without these limits, quiet weeks would widen the window just before a busy one.
 	mostWindow      = 24 * time.Hour
 	mostStepsWindow = 12 * time.Hour
+	mostWasteWindow = 8 * time.Hour
 	margins         = 2 * time.Second // what the function period adds to a window
 )
 
@@ -38,6 +40,8 @@ func (s scanner) scan() error {
 	wantedRows := float64(windowRows)
 	if s.By == "step" {
 		most, wantedRows = mostStepsWindow, stepsWindowRows
+	} else if s.Waste {
+		most, wantedRows = mostWasteWindow, wasteWindowRows
 	}
 	for from := s.Start; from.Before(s.End); {
 		length = min(length, most, s.End.Sub(from))

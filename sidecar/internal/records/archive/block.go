@@ -126,7 +126,7 @@ func namesIn(dir string) ([]string, error) {
 func (b *blockReader) readPacked(p *pack, bucket uint32, looseBuckets []uint32) (err error) {
 	b.Last = lastJobOf(bucket)
 	b.Series, err = b.packedSeries(p, bucket)
-	enough := min(blockBytes, cachedBytes/4/len(b.secrets)) // so that the client can keep a block for each owner
+	enough := min(blockBytes, cachedBytes/2/len(b.secrets)) // so that the client can keep a block for each owner
 	for next := bucket + 1; err == nil && packOf(next) == packOf(bucket) && len(b.Series) < enough; next++ {
 		_, isLoose := slices.BinarySearch(looseBuckets, next)
 		if isLoose {

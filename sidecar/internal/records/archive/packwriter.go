@@ -18,7 +18,7 @@ const (
 	// partBytes is about how much a reader must decompress to get at one record.
 	partBytes = 256 << 10
 	// leastToCompress is the size below which compressing a member saves too little.
-	leastToCompress = 256
+	leastToCompress = 1024
 )
 
 // packWriter writes a pack, one bucket after another.

@@ -12,7 +12,7 @@ import (
 
 const (
 	// cachedBytes bounds the summaries that a client keeps.
-	cachedBytes = 12 << 20
+	cachedBytes = 6 << 20
 	// blockOverhead is about what a block takes when it is empty.
 	blockOverhead = 256
 )
