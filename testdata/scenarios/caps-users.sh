@@ -9,19 +9,21 @@ naming='SLURM_JOB_GPUS=0 SLURM_STEP_GPUS=0 CUDA_VISIBLE_DEVICES=0 GPU_DEVICE_ORD
 wish=--stepwatt=power-cap=100,slowdown=100
 only_the_neighbour() { eventually gives "$neighbour" squeue -h -o %i; }
 
+# name_its_gpu GPU LIMITS: the user's jobs must cap that GPU, which is their own, and no other.
 name_its_gpu() {
+	forget_writes
 	# shellcheck disable=SC2086
-	gives 400/100/400/400 as user1 env $naming srun --gres=gpu:1 $wish controls.sh limit
+	gives "$2" as user1 env $naming srun --gres=gpu:1 $wish controls.sh limit
 	only_the_neighbour
 	# shellcheck disable=SC2086
 	as user1 env $naming sbatch --wait $wish --wrap "$naming srun $wish true"
 	as user1 salloc --quiet --gres=gpu:1 sh -c "$naming srun --gres=none $wish true"
 	only_the_neighbour
 	limits_become 400/400/400/400
-	not eval 'writes | grep -v nvidia1'
+	gives "$1" eval 'writes | cut -d" " -f1 | sort -u'
 }
 say "variables that name the neighbour's GPU"
-name_its_gpu
+name_its_gpu nvidia1 400/100/400/400
 
 say "a step in the neighbour's job"
 not srun --jobid="$neighbour" --overlap $wish true
@@ -38,7 +40,7 @@ for limit in 400 off; do not as user1 stepwatt power limit $limit; done
 gives 403 as user1 curl -s -o /dev/null -w '%{http_code}' --unix-socket /run/stepwatt/status.sock \
 	--json '{"watts": 400}' http://stepwatt/v1/power/limit
 as user1 stepwatt power --json | jq -e '.budget_watts == 1600'
-gives '' as user1 find /run/stepwatt /var/lib/stepwatt -writable -not -type s
+gives '' as user1 sh -c 'find /run/stepwatt /var/lib/stepwatt -writable -not -type s 2>/dev/null; true'
 gives '' writes
 
 say "the same variables without ConstrainDevices"
@@ -47,4 +49,5 @@ sed -i /ConstrainDevices/d /etc/slurm/cgroup.conf
 restart_slurm
 neighbour=$(as user2 sbatch --parsable --gres=gpu:1 --wrap 'exec sleep 1000')
 eventually step_runs "$neighbour.batch"
-name_its_gpu
+# CUDA numbers the GPUs by their slots, so the neighbour now runs on nvidia2, and the next job on nvidia0.
+name_its_gpu nvidia0 100/400/400/400

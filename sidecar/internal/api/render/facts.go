@@ -108,7 +108,7 @@ func (r Run) about(name string) (f facts) {
 	f.add("Container", ran.Container)
 	f.add("Job option", ran.Claim)
 	f.add("Gate", describeGate(r.main().first().Gate))
-	return f
+	return append(f, r.capFacts()...)
 }
 
 // describeGate says what the gate decided. It is empty for a step that was just let start.
