@@ -17,6 +17,8 @@ type Phase struct {
 	Within     string  `json:"within,omitempty"`
 	TooShort   bool    `json:"too_short,omitempty"` // to measure, so that Joules is null
 	GapSeconds float64 `json:"gap_seconds,omitempty"`
+	// Untimed counts further stretches that came too fast to be timed. Their counts are in Counts, and Joules is null.
+	Untimed int `json:"untimed,omitempty"`
 	// Doubtful means that it began or ended while the sidecar was not reading the GPUs, or that a mark came late.
 	Doubtful bool `json:"doubtful,omitempty"`
 	// Series has all the stretches in order of time. It is bounded, so one entry may stand for several.
@@ -35,7 +37,7 @@ type Stretch struct {
 // Outside is what a step with phases did in none of them.
 type Outside struct {
 	Seconds float64  `json:"seconds"`
-	Joules  *float64 `json:"joules"`
+	Joules  *float64 `json:"joules"` // with those of the phases that have no figure of their own
 	// Refused says why some of the step's marks were not taken.
 	Refused string `json:"refused,omitempty"`
 }

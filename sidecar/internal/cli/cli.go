@@ -22,7 +22,7 @@ func Root() *cobra.Command {
 	}
 	root.AddCommand(
 		showCommand(), diffCommand(), compareCommand(), reportCommand(), topCommand(), runCommand(),
-		traceCommand(), psCommand(),
+		markCommand(), traceCommand(), psCommand(),
 		doctorCommand(), daemonCommand(), statusCommand(), governorCommand(), powerCommand(), checkCommand(),
 		pauseCommand(), resumeCommand(), archiveCommand(), checkStateCommand(),
 		archiveWorkerCommand(), checkRemovalCommand(),

@@ -65,6 +65,7 @@ func (n *Node) Tick() time.Duration {
 	n.bookUpdatesRelocking(updates)
 	n.recordReadingsRelocking(updates)
 	n.reallocateRelocking()
+	n.settlePhasesRelocking()
 	n.saveIfDueLocked(!readingOften && !n.accounting.HostNeedsSaves())
 
 	if n.accounting.Changed() || n.accounting.Deferring() || n.admission.HasWaiters() {

@@ -128,6 +128,7 @@ type Node struct {
 	tickedAt       time.Duration
 	checkedStepsAt time.Duration // for dead ones
 	savedAt        time.Duration
+	marks          markState
 	limitsViewedAt time.Duration
 }
 
@@ -155,6 +156,7 @@ func New(options Options) *Node {
 	}
 	n.sampler = sampler.New(n.Backends, n.Sampler, positions, n.Now, n.Log)
 	sensors := atBaselines{n.sampler, n}
+	state.Ledger.Courses = n.sampler.Course
 	n.accounting = accounting.New(accounting.Options{
 		Ledger: state.Ledger, Meters: sensors, Machine: n.Machine, Now: n.Now, Started: started,
 		StoredPositions: positions, HostPositions: hostPositions, Energy: n.Energy,

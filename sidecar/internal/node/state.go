@@ -83,5 +83,6 @@ func (n *Node) stop() {
 	n.lockAndCloseDeadSteps(checkStepsEvery)
 	defer n.mu.Unlock()
 	n.accounting.Stop(sensorIDs(n.sampler))
+	n.flushPhasesLocked()
 	n.saveLocked()
 }

@@ -80,7 +80,8 @@ func joinPhase(a, b api.Phase) api.Phase {
 	}
 	return api.Phase{
 		Name: a.Name, Within: cmp.Or(a.Within, b.Within), Counts: counts,
-		Seconds: max(a.Seconds, b.Seconds), Times: max(a.Times, b.Times), Joules: addKnown(a.Joules, b.Joules),
+		Seconds: max(a.Seconds, b.Seconds), Untimed: a.Untimed + b.Untimed,
+		Times: max(a.Times, b.Times), Joules: addKnown(a.Joules, b.Joules),
 		TooShort: a.TooShort || b.TooShort, Doubtful: a.Doubtful || b.Doubtful,
 		GapSeconds: max(a.GapSeconds, b.GapSeconds), Series: joinSeries(a.Series, b.Series),
 	}

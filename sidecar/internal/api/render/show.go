@@ -36,7 +36,8 @@ func Show(out io.Writer, runs []Run, rates tariff.Tariff) {
 			top.add(r.gpuLabel("Power"), term.Sparkline(curve, full)+" up to "+term.Watts(peak))
 		}
 		printFacts(out, palette, top)
-		for _, rows := range append(r.gpuTables(), r.hostRows(), r.stepRows()) {
+		phaseRows, phaseNotes := r.briefPhases()
+		for _, rows := range append(r.gpuTables(), r.hostRows(), r.stepRows(), phaseRows) {
 			if len(rows) > 1 {
 				fmt.Fprintln(out)
 				term.Print(out, palette, rows, "")
@@ -48,7 +49,7 @@ func Show(out io.Writer, runs []Run, rates tariff.Tariff) {
 				printFacts(out, palette, section)
 			}
 		}
-		for i, note := range r.notes() {
+		for i, note := range append(r.notes(), phaseNotes...) {
 			if i == 0 {
 				fmt.Fprintln(out)
 			}

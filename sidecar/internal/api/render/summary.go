@@ -44,6 +44,7 @@ func (w Location) Summary(record api.Usage, rates tariff.Tariff) []string {
 	for _, f := range figures {
 		lines = append(lines, strings.ToLower(f.Label)+": "+f.Text)
 	}
+	lines = append(lines, r.phaseLines()...)
 	for _, sentence := range r.capSentences() {
 		lines = append(lines, "cap: "+sentence)
 	}

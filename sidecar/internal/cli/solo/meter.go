@@ -39,6 +39,7 @@ type Meter struct {
 	sampler *sampler.Sampler
 	ledger  *ledger.Ledger
 	step    *ledger.Step
+	marker  *marker                   // nil unless it takes marks
 	demand  map[string]sampler.Demand // by sensor
 	now     func() time.Duration      // the time since boot
 
@@ -196,7 +197,9 @@ func (m *Meter) Until(ended <-chan *snapshot.Exit) api.Usage {
 			m.book(update.ID, update.Usages)
 			m.ledger.RecordReadings(update.ID, m.now(), update.Power, update.Memory, update.NewLoad)
 		}
+		m.marker.settle()
 	}
+	m.marker.close()
 	for _, report := range m.sampler.Reports() {
 		usages := m.sampler.TakeEnergyForRead(report.ID, endedAt, true)
 		m.book(report.ID, usages)

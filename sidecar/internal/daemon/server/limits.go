@@ -31,6 +31,7 @@ const (
 )
 
 // limitPerUser refuses requests beyond a user's limits. Root's requests take no tokens and wait for no turn.
+// Marks have limits of their own.
 func limitPerUser(handler http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		c := callerOf(r)
@@ -38,7 +39,7 @@ func limitPerUser(handler http.Handler) http.HandlerFunc {
 			refuseTooMany(w, fmt.Sprintf("you have %d connections to the sidecar already: close some", maxConnsPerUser))
 			return
 		}
-		if c.UID == 0 {
+		if c.UID == 0 || isForMarks(r) {
 			handler.ServeHTTP(w, r)
 			return
 		}

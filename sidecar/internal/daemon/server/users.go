@@ -26,6 +26,9 @@ type user struct {
 	// sent, so this makes the user's next list wait until this one's tokens are taken or its client proves slow.
 	listing sync.Mutex
 	tokens  *rate.Limiter
+
+	marking    sync.Mutex // held by the request about marks whose turn it is
+	markTokens *rate.Limiter
 }
 
 // userConn is a connection to the status socket, with what the kernel says of the process that opened it.
@@ -33,6 +36,7 @@ type userConn struct {
 	net.Conn
 	*user
 	uid     uint32
+	pid     int
 	groups  []int  // the primary group and the supplementary ones
 	excess  bool   // the user had maxConnsPerUser connections already
 	release func() // takes it out of the user's count; it may be called again
@@ -54,6 +58,7 @@ func (l *userListener) Accept() (net.Conn, error) {
 			Conn:    conn,
 			user:    u,
 			uid:     cred.Uid,
+			pid:     int(cred.Pid),
 			groups:  append(peerGroups(conn), int(cred.Gid)),
 			excess:  conns > maxConnsPerUser,
 			release: sync.OnceFunc(func() { l.count(cred.Uid, -1) }),
@@ -76,7 +81,12 @@ func (l *userListener) count(uid uint32, change int) (*user, int) {
 	return l.users[uid], l.users[uid].conns
 }
 
-func newUser() *user { return &user{tokens: rate.NewLimiter(tokensPerSecond, tokensAtOnce)} }
+func newUser() *user {
+	return &user{
+		tokens:     rate.NewLimiter(tokensPerSecond, tokensAtOnce),
+		markTokens: rate.NewLimiter(marksPerSecond, marksAtOnce),
+	}
+}
 
 func (c *userConn) Close() error {
 	c.release()
@@ -86,13 +96,14 @@ func (c *userConn) Close() error {
 // caller says who is asking. Root and the members of the admin group may see every job.
 func (c *userConn) caller(adminGroup int) caller {
 	admin := c.uid == 0 || slices.Contains(c.groups, adminGroup)
-	return caller{Viewer: api.Viewer{UID: c.uid, Admin: admin}, user: c.user, excess: c.excess}
+	return caller{Viewer: api.Viewer{UID: c.uid, Admin: admin}, user: c.user, pid: c.pid, excess: c.excess}
 }
 
 // caller is who sent a request.
 type caller struct {
 	api.Viewer
 	*user
+	pid    int // of the process that connected
 	excess bool
 }
 

@@ -248,6 +248,7 @@ func (m *Meter) auditSpan(c datedCount, gained units.Energy) {
 
 func (m *Meter) setBase(c datedCount, total runningTotal) {
 	m.baseCount, m.base = c, total
+	m.course.addCount(c, total.energy)
 	m.hasBaseCount = true
 	m.oddCount, m.stalled = nil, false
 }

@@ -18,6 +18,7 @@
 //   - meter.go hands out the energy, and doubt.go says how far it can be trusted.
 //   - history.go adds what a failing counter left out of spans that were already handed out.
 //   - stepstart.go and stepend.go refine the figure at the start and the end of a step.
+//   - course.go keeps the recent readings, by which a step's figure is divided among its phases.
 //   - state.go describes the sensor for status, and position.go lets another meter continue from this one.
 //
 // All times are on one monotonic clock.
@@ -101,6 +102,7 @@ type Meter struct {
 	clock   tickClock
 	audit   audit
 	history history
+	course  Course
 
 	// baseCount is the count from which the next one is measured, and base is the total there. Until the first count,
 	// hasBaseCount is false and baseCount holds only the time at which the meter started.
@@ -174,6 +176,7 @@ func (m *Meter) observePower(r Reading) {
 	// A delayed reading can describe the time before the last count, whose integral was then only extrapolated.
 	countIsAhead := m.spec.PowerDelay > 0 && m.baseCount.at > m.power.at && m.power.freshAt(r.At)
 	m.power.add(r.At, r.Power)
+	m.course.addReading(m.power.sample, m.spec.Timing)
 	if countIsAhead {
 		m.baseCount.integral, _ = m.power.integralAt(m.baseCount.at)
 	}

@@ -60,6 +60,7 @@ type sensorState struct {
 
 	counterBudget, powerBudget budget
 	probe                      probe
+	marks                      markReads
 	powerAt, countAt           time.Duration // when each was last read
 	countedForPID              int           // the slurmstepd that the counter was last read for, or 0
 	calling                    bool          // a worker is reading the sensor now

@@ -57,7 +57,7 @@ func (s *Sampler) Poll(demand map[string]Demand, extra ExtraReads) (due time.Dur
 		r := reads{power: beat, sparse: !frequent}
 		if frequent {
 			r.power = beat || !probeOnly
-			r.count = now-x.countAt >= countEvery
+			r.count = x.countForMark(now) || now-x.countAt >= countEvery
 			due = min(due, s.frequentAt)
 			anyFrequent = true
 		} else {

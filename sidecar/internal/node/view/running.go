@@ -50,13 +50,14 @@ func (v *View) RunningRecords(viewer api.Viewer, name api.JobName, wanted api.St
 	}
 	reports := v.sensors.Reports()
 	unbooked := v.accountant.UnbookedWithPortions()
-	return v.copyRunning(jobs, wanted, reports, unbooked)
+	return v.copyRunning(jobs, wanted, reports, unbooked, true)
 }
 
 // copyRunning yields each job's steps, and then the job. The node's state may change between any two, and
 // whatever has ended by its turn is left out.
 func (v *View) copyRunning(
 	jobs []*ledger.Job, wanted api.Steps, reports []sampler.Report, unbooked map[string]ledger.Unbooked,
+	withPhases bool,
 ) iter.Seq[Running] {
 	portion := func(holder *ledger.Holder, sensor string) int64 { return unbooked[sensor].Portions[holder] }
 	now := v.now()
@@ -80,6 +81,9 @@ func (v *View) copyRunning(
 					continue
 				}
 				record := v.ledger.Preview(step, now, unbooked)
+				if withPhases {
+					v.ledger.AddPhases(&record, step)
+				}
 				if !yield(withPower(record, job, step)) {
 					return
 				}

@@ -39,7 +39,7 @@ func (v *View) Status(viewer api.Viewer) (api.Status, iter.Seq[Running]) {
 			status.OtherSteps += len(job.Steps)
 		}
 	}
-	return status, v.copyRunning(visible, nil, reports, unbooked)
+	return status, v.copyRunning(visible, nil, reports, unbooked, false)
 }
 
 // AddRunning lists running steps and jobs in a status. It reads nothing of the node's.

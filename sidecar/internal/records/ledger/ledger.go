@@ -15,6 +15,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
 	"github.com/stepwatt/stepwatt/sidecar/internal/records/hostledger"
+	"github.com/stepwatt/stepwatt/sidecar/internal/records/phases"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 )
 
@@ -29,6 +30,8 @@ type Ledger struct {
 	Bases []KeptBasis        `json:"bases,omitempty"`
 	// Measured is the time that the accounts cover, summed over the sensors.
 	Measured time.Duration `json:"measured,omitempty"`
+	// Courses must be set before any step has phases.
+	Courses phases.Courses `json:"-"`
 
 	byStepd  map[slurm.Stepd]*Step
 	bySensor map[string][]jobOnSensor // a cache for jobsOn, cleared whenever a charge comes or goes

@@ -34,6 +34,9 @@ type Record struct {
 	Basis api.Basis       `json:"basis,omitempty"`
 	Host  *hostledger.Use `json:"host,omitempty"`
 	Caps  []api.Cap       `json:"caps,omitempty"`
+	// Only a step that was marked has these.
+	Phases  []api.Phase  `json:"phases,omitempty"`
+	Outside *api.Outside `json:"outside_phases,omitempty"`
 
 	Previewed bool `json:"-"` // it is still running, and has no last read yet
 }
@@ -84,6 +87,7 @@ func (l *Ledger) close(s *Step, now time.Duration, interrupted bool) []Record {
 	job.ExternEnded = job.ExternEnded || s.ID == slurm.Extern
 
 	record := l.stepRecord(s, interrupted)
+	l.AddPhases(&record, s)
 	if len(job.Steps) > 0 {
 		return []Record{record}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/snapshot"
 	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
+	"github.com/stepwatt/stepwatt/sidecar/internal/records/phases"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 )
 
@@ -15,6 +16,7 @@ type Step struct {
 	Stepd     slurm.Stepd     `json:"stepd"`
 	Launched  bool            `json:"launched,omitempty"`
 	Admission *AdmissionState `json:"passage,omitempty"`
+	Phases    *phases.Log     `json:"phases,omitempty"` // nil until its first mark
 	// RunsJob is set for a batch step, and for an srun that made its own job.
 	RunsJob bool `json:"runs_job,omitempty"`
 

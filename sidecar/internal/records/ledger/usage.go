@@ -61,6 +61,7 @@ func (r Record) Brief() api.Usage {
 // Usage is all of the record, as the status API has it.
 func (r Record) Usage() api.Usage {
 	usage := r.Brief()
+	usage.Phases, usage.OutsidePhases = r.Phases, r.Outside
 	if r.Snapshot.Version != "" {
 		usage.Snapshot = &r.Snapshot
 	}
