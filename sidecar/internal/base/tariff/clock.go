@@ -40,11 +40,13 @@ func zoneIn(heading string) *zone {
 // isSummer follows the European Union's rule since 1996: the clocks change at 01:00 UTC on the last Sundays of March
 // and October.
 func isSummer(t time.Time) bool {
-	change := func(month time.Month) time.Time {
-		last := time.Date(t.Year(), month, 31, 1, 0, 0, 0, time.UTC)
-		return last.AddDate(0, 0, -int(last.Weekday()))
+	year, month, _ := t.UTC().Date()
+	if month != time.March && month != time.October {
+		return month > time.March && month < time.October
 	}
-	return !t.Before(change(time.March)) && t.Before(change(time.October))
+	last := time.Date(year, month, 31, 1, 0, 0, 0, time.UTC)
+	change := last.AddDate(0, 0, -int(last.Weekday()))
+	return t.Before(change) == (month == time.October)
 }
 
 // instants lists the times at which the zone's clocks show this: none in March's lost hour, and two in October's.
@@ -66,6 +68,7 @@ type clock struct {
 	format int   // the index of the format that last worked
 	// seen has the starts so far in the hours that come twice. A start that is there means the second hour.
 	seen map[time.Time]bool
+	last time.Time // the last start that could mean only one time
 }
 
 var errNoSuchTime = errors.New("the clocks skipped that time")
@@ -139,9 +142,11 @@ func (c *clock) candidates(text string, mayBeDayFirst bool) ([]time.Time, error)
 	return times, nil
 }
 
-// choose takes a time that comes twice as the first, and when it comes again as the second.
+// choose takes a time that comes twice as the first, and when it comes again as the second. In a file that has
+// the newest row first, it is the other way round.
 func (c *clock) choose(times []time.Time) time.Time {
 	if len(times) == 1 {
+		c.last = times[0]
 		return times[0]
 	}
 	if c.seen == nil {
@@ -149,7 +154,8 @@ func (c *clock) choose(times []time.Time) time.Time {
 	}
 	again := c.seen[times[0]]
 	c.seen[times[0]] = !again
-	if again {
+	newestFirst := c.last.After(times[1]) && c.last.Sub(times[1]) <= time.Hour
+	if again != newestFirst {
 		return times[1]
 	}
 	return times[0]

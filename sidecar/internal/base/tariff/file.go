@@ -16,7 +16,7 @@ import (
 // The limits of a file. Ten years of quarter-hours are 350,640 rows.
 const (
 	maxBytes = 64 << 20
-	maxRows  = 1_000_000
+	maxLines = 1_000_000
 	maxLine  = 4096
 )
 
@@ -84,17 +84,15 @@ func parse(content []byte, want request) (*series, error) {
 			return nil, err
 		}
 		if form == nil {
-			form, err = layoutOf(cells, want)
+			form, err = layoutOf(withoutEmptyEnd(cells, 2), want)
 			if err != nil {
 				return nil, lineError{line, err}
 			}
 			form.decimalComma = reader.Comma != ','
 		}
+		cells = withoutEmptyEnd(cells, form.width)
 		if form.isHeader(cells) { // files that were joined have several
 			continue
-		}
-		if len(rows) == maxRows {
-			return nil, lineError{line, fmt.Errorf("more than %d rows", maxRows)}
 		}
 		r, err := form.parseRow(cells)
 		if err != nil {
@@ -136,6 +134,9 @@ func newReader(content []byte) (*csv.Reader, error) {
 	number := 0
 	for line := range bytes.Lines(content) {
 		number++
+		if number > maxLines {
+			return nil, fmt.Errorf("it has more than %d lines", maxLines)
+		}
 		if len(line) > maxLine || bytes.IndexByte(line, 0) >= 0 {
 			return nil, lineError{number, fmt.Errorf("not a line of CSV text of up to %d bytes", maxLine)}
 		}
@@ -166,6 +167,14 @@ func asUTF8(content []byte) []byte {
 		return []byte(string(utf16.Decode(words)))
 	}
 	return content
+}
+
+// withoutEmptyEnd drops the empty cells that a spreadsheet adds to a row, but keeps at least this many cells.
+func withoutEmptyEnd(cells []string, keep int) []string {
+	for len(cells) > keep && cells[len(cells)-1] == "" {
+		cells = cells[:len(cells)-1]
+	}
+	return cells
 }
 
 // nextCells gives the next line that is not blank.

@@ -256,10 +256,7 @@ func (l *layout) parseTimes(cells []string) (start, end int64, err error) {
 	return start, start + hour/2, err
 }
 
-var (
-	noValue = []string{"", "-", "n/e", "n/a", "na", "nan", "null"}
-	decimal = regexp.MustCompile(`^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$`)
-)
+var noValue = []string{"", "-", "n/e", "n/a", "na", "nan", "null"}
 
 // parseValue gives NaN for a cell that says that there is no value.
 func (l *layout) parseValue(cell string) (float64, error) {
@@ -273,7 +270,7 @@ func (l *layout) parseValue(cell string) (float64, error) {
 	value, err := strconv.ParseFloat(text, 64)
 	value /= l.kWhPerUnit
 	switch {
-	case err != nil || !decimal.MatchString(text):
+	case err != nil || strings.ContainsAny(text, "nNxX_"): // ParseFloat also takes Inf, 0x1p4 and 1_0
 		return 0, fmt.Errorf("%.40q is not a number", cell)
 	case l.quantity == Carbon && (value < 0 || value > MaxGramsPerKWh):
 		return 0, fmt.Errorf("%.40s is not a carbon intensity from 0 to %d g/kWh", cell, MaxGramsPerKWh)
