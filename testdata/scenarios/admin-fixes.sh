@@ -178,6 +178,16 @@ SIDECAR=1 mends 'the sidecar is paused' 'stepwatt pause'
 SIDECAR=1 mends 'systemctl enable --now' 'stop_sidecar'
 SIDECAR=1 mends 'users cannot read it' 'install -m 600 /dev/null /etc/stepwatt/stepwatt.toml'
 
+# Files of factors.
+prices='echo "factors.price_file = \"/tmp/p/prices\"" >/etc/stepwatt/stepwatt.toml; mkdir -p /tmp/p; date +%s,1 >/tmp/p/prices'
+SIDECAR=1 mends 'users cannot read the file' "$prices; chmod 600 /tmp/p/prices"
+SIDECAR=1 BY_HAND='cp /tmp/p/prices /tmp; sed -i s,/p/,/, /etc/stepwatt/stepwatt.toml; chmod 755 /tmp/p' \
+	mends 'users cannot enter' "$prices; chmod 700 /tmp/p"
+SIDECAR=1 BY_HAND=$prices mends 'what depends on it is unknown' "$prices; echo x,1 >>/tmp/p/prices"
+SIDECAR=1 BY_HAND='echo factors.price_per_kwh = 1 >>/etc/stepwatt/stepwatt.toml' \
+	mends 'for the present' "$prices; echo 2020-01-01T00:00Z,1 >/tmp/p/prices"
+: >/etc/stepwatt/stepwatt.toml
+
 # Power limits.
 SIDECAR=1 mends 'the change to power.enabled' 'printf "[power]\nenabled = true\n" >/etc/stepwatt/stepwatt.toml'
 SIDECAR=1 mends 'over the budget' 'not stepwatt power limit 300'

@@ -53,6 +53,8 @@ var sections = map[reflect.Type]section{
 	reflect.TypeFor[api.Doubt]():         {recordsPage, "Doubt"},
 	reflect.TypeFor[api.Decision]():      {recordsPage, "Decision"},
 	reflect.TypeFor[snapshot.Snapshot](): {recordsPage, "Snapshot"},
+	reflect.TypeFor[api.Footprint]():     {recordsPage, "Footprint"},
+	reflect.TypeFor[api.Weighing]():      {recordsPage, "Weighing"},
 	reflect.TypeFor[render.Difference](): {recordsPage, "Output of diff"},
 	reflect.TypeFor[doctor.Finding]():    {recordsPage, "Output of doctor"},
 	reflect.TypeFor[archive.Totals]():    {recordsPage, "Node totals"},

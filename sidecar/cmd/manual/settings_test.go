@@ -54,7 +54,7 @@ func changedBy(t *testing.T, key string) string {
 	t.Helper()
 	for _, value := range []string{
 		`2`, `true`, `false`, `"1s"`, `"/x"`, `":1"`, `["X"]`, `2026-01-31`, `"off"`, `"refuse"`, `"warn"`, `"json"`,
-		`"node"`, `"none"`, `"https://x"`,
+		`"node"`, `"none"`, `"direct"`, `"https://x"`,
 	} {
 		changed, err := loadSetting(t, key, value)
 		if err != nil || reflect.DeepEqual(changed, config.Default()) {

@@ -96,6 +96,8 @@ var methodWords = map[string]string{
 	api.EstimatedShare: "as an estimated share where a sensor was shared",
 }
 
+var scopeWords = strings.NewReplacer("gpu", "GPU", "apu", "APU")
+
 func (m Methods) sensors() string {
 	if m.Joules == nil {
 		return ""
@@ -105,7 +107,7 @@ func (m Methods) sensors() string {
 		ways = append(ways, cmp.Or(methodWords[method], "by "+method))
 	}
 	if ways != nil {
-		scopes := unlessZero(" (each covers one %s)", strings.Join(sortedOnce(m.Scopes), " or "))
+		scopes := unlessZero(" (each covers one %s)", scopeWords.Replace(strings.Join(sortedOnce(m.Scopes), " or ")))
 		sources = append(sources, "from the GPUs' own sensors"+scopes+", "+inWords(ways))
 	}
 	if m.HostCovers != "" && len(sortedOnce(m.HostSources)) > 0 {

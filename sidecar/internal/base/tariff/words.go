@@ -123,7 +123,8 @@ func (a Amount) overhead() string {
 	}
 }
 
-// Source names where the factors came from. The site's own words are about its fixed factor, if it has one.
+// Source names where the factors came from. Beside a file that names its own source, the site's words are about
+// its fixed factor, if it has one.
 func (a Amount) Source() string {
 	var names []string
 	add := func(name string) {
@@ -133,7 +134,7 @@ func (a Amount) Source() string {
 	}
 	for _, r := range a.rules {
 		fromFile := r.series != nil && (a.FileJoules > 0 || a.Joules == 0)
-		if fromFile && r.fixed == nil {
+		if fromFile && (r.fixed == nil || r.series.source == "") {
 			add(r.source)
 		}
 		if fromFile {

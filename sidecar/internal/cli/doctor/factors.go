@@ -33,8 +33,11 @@ func (e *exam) checkFactorFile(file tariff.Extent) {
 		return
 	}
 	closed := closedToUsers(file.Path)
-	if closed != "" {
-		e.add(Fail, check, "users cannot read "+file.Path+", so their commands fail", "chmod o+rX "+closed)
+	if closed == file.Path {
+		e.add(Fail, check, "users cannot read the file, so `show` and `report` fail", "chmod 644 "+closed)
+		return
+	} else if closed != "" {
+		e.add(Fail, check, "users cannot enter "+closed+", so `show` and `report` fail", "keep the file elsewhere")
 		return
 	}
 	const stamp = "2006-01-02 15:04 MST"
