@@ -22,7 +22,7 @@ FUZZ_TIME ?= 10s
 ON ?= 24.11:v1
 JOBS ?= 1000000
 
-.PHONY: build install package demo quick scenarios lint unit test test-all test-torch fuzz bench bench-accuracy bench-costs bench-archive setup clean help FORCE
+.PHONY: build install package demo quick scenarios lint unit test test-all test-torch fuzz bench bench-accuracy bench-costs bench-archive bench-phases torch setup clean help FORCE
 .NOTPARALLEL:
 
 BUILT := $(addprefix $(BUILD)/,stepwatt libstepwatt.so acct_gather_energy_stepwatt.so share)
@@ -54,6 +54,8 @@ install: $(filter-out $(wildcard $(BUILT)),$(BUILT)) $(BUILD)/acct_gather_energy
 	for unit in stepwatt.service stepwatt-archive.service stepwatt-archive.timer; do \
 		sed 's|/usr/local|$(PREFIX)|' conf/$$unit | install -D -m 644 /dev/stdin '$(DESTDIR)$(PREFIX)'/lib/systemd/system/$$unit || exit; done
 	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/lib/systemd/system-preset' conf/80-stepwatt.preset
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/stepwatt/python' sidecar/python/pyproject.toml
+	install -D -m 644 -t '$(DESTDIR)$(PREFIX)/share/stepwatt/python/stepwatt' $(addprefix sidecar/python/stepwatt/,__init__.py py.typed)
 	for file in $$(cd $(BUILD) && find share -type f); do install -D -m 644 $(BUILD)/$$file '$(DESTDIR)$(PREFIX)'/$$file || exit; done
 
 package: build ## Make deb and rpm packages in build/packages
@@ -69,11 +71,12 @@ quick: ## The Go tests alone, with no root and no Slurm
 scenarios: setup ## Some of the cluster scenarios: ON='22.05:v1:jobs-* 26.05:v2:masks-forged'
 	set -f; scripts/lab/test.sh $(ON)
 
-lint: setup build ## golangci-lint, go vet, shellcheck, pyflakes and the C compiler's warnings
+lint: setup build ## golangci-lint, go vet, shellcheck, pyflakes, mypy and the C compiler's warnings
 	go vet $(PACKAGES)
 	$(GOLANGCI_LINT) run $(PACKAGES)
 	shellcheck .ci/run $$(find conf scripts testdata -name '*.sh')
-	pyflakes3 testdata/torch
+	pyflakes3 testdata/torch scripts/bench sidecar/python
+	mypy --strict --python-version 3.9 --cache-dir $(BUILD)/mypy sidecar/python/stepwatt
 
 unit: setup
 	go test -race ./...
@@ -100,12 +103,16 @@ test-all: test ## Also all of Slurm 22.05 and 26.05, more on cgroup v2 under sys
 fuzz: ## Fuzz every parser, for FUZZ_TIME each
 	scripts/fuzz.sh $(FUZZ_TIME)
 
-test-torch: setup ## Trace a real PyTorch, which micromamba installs from conda-forge into build/torch
-	test -x build/torch/bin/python || micromamba create -y -q -p $(CURDIR)/build/torch -c conda-forge pytorch-cpu python=3.13
+torch: setup
+	test -x build/torch/bin/pip || micromamba create -y -q -p $(CURDIR)/build/torch -c conda-forge pytorch-cpu python=3.13 pip
+	build/torch/bin/python -m pip install -q --root-user-action=ignore --force-reinstall ./sidecar/python
 	scripts/lab/stage.sh 24.11
-	LAB_SHARE=build/torch scripts/lab/run.sh 24.11 v1 testdata/torch/scenario.sh testdata/torch/train.py
 
-bench: bench-accuracy bench-costs bench-archive ## All of these
+test-torch: torch ## Trace a real PyTorch and measure its epochs. micromamba installs it from conda-forge into build/torch
+	LAB_SHARE=build/torch scripts/lab/run.sh 24.11 v1 testdata/torch/scenario.sh testdata/torch/train.py
+	LAB_SHARE=build/torch scripts/lab/run.sh 24.11 v1 testdata/torch/phases.sh testdata/torch/epochs.py
+
+bench: bench-accuracy bench-costs bench-phases bench-archive ## All of these
 
 bench-accuracy: setup ## sacct on each simulated model, against its targets and beside Slurm's own plugin
 	scripts/bench/accuracy.sh $(TRACES)
@@ -117,6 +124,9 @@ bench-costs: setup ## Launch delay, CPU, memory and latency, against their targe
 
 bench-archive: setup ## report --waste, show and inodes over a packed archive of JOBS jobs, against their targets
 	scripts/bench/archive.sh $(JOBS)
+
+bench-phases: torch ## The error of phases, and the cost of marks from Python, against their targets
+	LAB_TIME_LIMIT=900 LAB_SHARE=build/torch scripts/lab/run.sh 24.11 v1 scripts/bench/phases.sh scripts/bench/phases.py
 
 setup:
 	@scripts/setup.sh

@@ -12,6 +12,11 @@ contents:
   - { src: ${BUILD}/share/zsh/site-functions/*, dst: /usr/share/zsh/vendor-completions/, packager: deb }
   - { src: ${BUILD}/share/zsh/site-functions/*, dst: /usr/share/zsh/site-functions/, packager: rpm }
   - { src: ${BUILD}/share/fish/vendor_completions.d/*, dst: /usr/share/fish/vendor_completions.d/ }
+  # pip installs this directory into any environment. Only Debian has one place for every release of its own Python.
+  - { src: sidecar/python/pyproject.toml, dst: /usr/share/stepwatt/python/pyproject.toml }
+  - { src: sidecar/python/stepwatt/__init__.py, dst: /usr/share/stepwatt/python/stepwatt/__init__.py }
+  - { src: sidecar/python/stepwatt/py.typed, dst: /usr/share/stepwatt/python/stepwatt/py.typed }
+  - { src: /usr/share/stepwatt/python/stepwatt, dst: /usr/lib/python3/dist-packages/stepwatt, type: symlink, packager: deb }
   - { src: README.md, dst: /usr/share/doc/stepwatt/README.md }
   # A glob would put the pages of every subdirectory into one, and break the links between them.
   - { src: docs, dst: /usr/share/doc/stepwatt/docs, type: tree }

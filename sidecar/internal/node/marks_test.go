@@ -81,8 +81,12 @@ func TestPhasesOfSecondsAreMeasuredRightOnEachProfile(t *testing.T) {
 			}
 			mean, median, worst := errorsOf(bills)
 			t.Logf("%s, slack %s: mean %+.3f%%, median %.3f%%, worst %.2f%%", p.name, slack, mean, median, worst)
-			if median > 0.5 {
-				t.Error("the median must be within 0.5%")
+			limit := 0.5
+			if p.samples > 1 {
+				limit = 2 // a one-second mean says little about an edge: docs/reference/accuracy.md
+			}
+			if median > limit {
+				t.Errorf("the median must be within %g%%", limit)
 			}
 		}
 	})

@@ -16,7 +16,9 @@ func (n *Node) Name() api.NodeName {
 
 // RunningRecords gives the whole record of every running step and job.
 func (n *Node) RunningRecords() (records []api.Usage) {
-	_, running := n.copyStatus(api.Root)
+	n.lockAndCloseDeadSteps(checkStepsEvery)
+	running := n.collectRelocking(n.view.AllRunningRecords())
+	n.mu.Unlock()
 	for _, r := range running {
 		records = append(records, r.Usage())
 	}

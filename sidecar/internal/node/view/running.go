@@ -53,6 +53,12 @@ func (v *View) RunningRecords(viewer api.Viewer, name api.JobName, wanted api.St
 	return v.copyRunning(jobs, wanted, reports, unbooked, true)
 }
 
+// AllRunningRecords yields the record of every running step and job.
+func (v *View) AllRunningRecords() iter.Seq[Running] {
+	jobs := slices.Clone(v.ledger.Jobs)
+	return v.copyRunning(jobs, nil, v.sensors.Reports(), v.accountant.UnbookedWithPortions(), true)
+}
+
 // copyRunning yields each job's steps, and then the job. The node's state may change between any two, and
 // whatever has ended by its turn is left out.
 func (v *View) copyRunning(
