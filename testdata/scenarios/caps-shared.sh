@@ -61,4 +61,51 @@ vacate "$job"
 gives 500 gpusim get renderD130 limit
 gpusim set renderD130 fault=none
 returns_to renderD130 750
+
+say "what the unit runs after a kill lifts every vendor's caps, even with a broken configuration"
+occupy --gres=gpu:3g:1,gpu:4g:1,gpu:die:2,gpu:mi300:1,gpu:max:1 --stepwatt=power-cap=75%,slowdown=10
+capped() {
+	limits_become 300/420/560/562/450
+	eventually ceilings_are 1290/0/0/0/0
+}
+lifted() {
+	limits_are 400/560/560/750/600
+	ceilings_are 0/0/0/0/0
+	not test -e /run/stepwatt/power-journal.json
+}
+capped
+complains 'another stepwatt process' stepwatt daemon --restore-limits
+stop_sidecar KILL
+capped
+echo '[power' >broken.toml
+LD_LIBRARY_PATH=$doubles stepwatt daemon --restore-limits --config broken.toml
+lifted
+start_sidecar
+capped
+
+say "so does a pause"
+stepwatt pause
+lifted
+stepwatt resume
+capped
+
+say "a budget stays, until the package's removal lifts it for good"
+stepwatt power limit 1500
+stop_sidecar KILL
+LD_LIBRARY_PATH=$doubles stepwatt daemon --restore-limits
+budgeted=$(controls.sh limit)
+ceilings_are 0/0/0/0/0
+between "$(gpusim writes | awk 'END { print $7 }')" 1496 1500
+sed 's|/usr/bin/|/opt/lab/bin/|g; s|/etc/default/|/etc/stepwatt/default-|' /opt/lab/conf/package/node-removing.sh >removing.sh
+sh removing.sh upgrade
+limits_are "$budgeted"
+STEPWATT_FORCE_REMOVAL=yes sh removing.sh remove 2>said # NVIDIA's library is not found
+grep 'is still limited' said
+limits_are "${budgeted%%/*}/560/560/750/600"
+echo "LD_LIBRARY_PATH=$doubles" >/etc/stepwatt/default-stepwatt
+STEPWATT_FORCE_REMOVAL=yes sh removing.sh 0 # as rpm calls it
+lifted
+start_sidecar
+capped
+vacate "$job"
 all_nodes_idle

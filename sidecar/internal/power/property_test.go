@@ -96,7 +96,8 @@ func (m model) checkRest() {
 		}
 		asks := func(holder Holder) bool { return holder.SlowdownPercent > 0 }
 		holders := holdersOf(m.steps)[gpuID(i)]
-		if g.ceilingMHz != 0 && !(m.wanted.Enabled && slices.ContainsFunc(holders, asks)) {
+		isAsked := m.wanted.Enabled && slices.ContainsFunc(holders, asks)
+		if g.ceilingMHz != 0 && !isAsked {
 			m.failf("GPU %d has a ceiling that nobody asks for", i)
 		}
 	}

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -25,7 +26,7 @@ func (e *exam) checkPower(status *api.Status) {
 	}
 	if status == nil {
 		e.checkLimitsLeft(runDir)
-	} else if status.Power != nil && !status.Paused {
+	} else if !status.Paused {
 		e.checkLimits(*status)
 	}
 }
@@ -52,7 +53,7 @@ func (e *exam) checkLimitsLeft(runDir string) {
 }
 
 func (e *exam) checkLimits(status api.Status) {
-	state := status.Power
+	state := cmp.Or(status.Power, &api.Power{})
 	before := len(e.findings)
 	for _, limit := range state.GPUs {
 		isLimited := limit.By != "" || limit.CeilingMHz != 0

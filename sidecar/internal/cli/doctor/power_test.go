@@ -16,18 +16,18 @@ func TestTheSidecarsLimitsAreChecked(t *testing.T) {
 	stuck := []api.PowerLimit{{ID: "GPU-1", Problem: "the GPU refused 400 W", By: api.CapByJob}}
 	for _, c := range []struct {
 		toml  string
-		state api.Power
+		state *api.Power
 		want  []string
 	}{
-		{"", api.Power{GPUs: refusing}, nil},
-		{"", api.Power{GPUs: stuck}, []string{"warn power limits: GPU-1: the GPU refused 400 W"}},
-		{on, api.Power{}, []string{"warn power limits: systemctl reload"}},
-		{on, api.Power{Enabled: true, GPUs: []api.PowerLimit{{}}}, []string{"ok power limits: 1 sensor"}},
-		{on, api.Power{Enabled: true, GPUs: refusing, OverWatts: 100},
+		{"", &api.Power{GPUs: refusing}, nil},
+		{"", &api.Power{GPUs: stuck}, []string{"warn power limits: GPU-1: the GPU refused 400 W"}},
+		{on, nil, []string{"warn power limits: systemctl reload"}},
+		{on, &api.Power{Enabled: true, GPUs: []api.PowerLimit{{}}}, []string{"ok power limits: 1 sensor"}},
+		{on, &api.Power{Enabled: true, GPUs: refusing, OverWatts: 100},
 			[]string{"warn power limits: refused 250 W", "FAIL power limits: 100 W over"}},
 	} {
 		e, _ := examine(t, c.toml, nil)
-		e.checkPower(&api.Status{Power: &c.state})
+		e.checkPower(&api.Status{Power: c.state})
 		expectFindings(t, e, c.want...)
 	}
 }
