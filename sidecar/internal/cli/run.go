@@ -86,7 +86,7 @@ func saveRecord(command *cobra.Command, rates tariff.Tariff, record *api.Usage, 
 	}
 	if pagePath != "" {
 		runs := render.Join([]api.Usage{*record})
-		pageErr = writeTo(command, pagePath, func(w io.Writer) error { return render.Page(w, runs, rates.Settings().Factors) })
+		pageErr = writeTo(command, pagePath, func(w io.Writer) error { return render.Page(w, runs, rates) })
 	}
 	return errors.Join(jsonErr, pageErr)
 }

@@ -47,7 +47,7 @@ func showCommand() *cobra.Command {
 		rates, ratesErr := records.tariff(runs...)
 		switch {
 		case command.Flags().Changed("html"):
-			err = writeTo(command, *page, func(w io.Writer) error { return render.Page(w, runs, rates.Settings().Factors) })
+			err = writeTo(command, *page, func(w io.Writer) error { return render.Page(w, runs, rates) })
 		case *explain:
 			for _, run := range runs {
 				derived := render.Explain(out, run)

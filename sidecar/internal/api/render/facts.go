@@ -177,11 +177,7 @@ func (r Run) gpuLabel(label string) string {
 }
 
 // shownFigures are the figures as people read them.
-func (r Run) shownFigures(factors any) facts {
-	rates, isTariff := factors.(tariff.Tariff)
-	if !isTariff {
-		rates = tariff.Fixed(factors.(units.Factors))
-	}
+func (r Run) shownFigures(rates tariff.Tariff) facts {
 	f := r.figures(rates)
 	for i := range f {
 		f[i].Label = r.gpuLabel(f[i].Label)

@@ -104,7 +104,7 @@ func explanationOf(records ...api.Usage) (string, int64) {
 func pageOf(t *testing.T, records ...api.Usage) string {
 	t.Helper()
 	var out strings.Builder
-	if err := Page(&out, Join(records), someFactors.Settings().Factors); err != nil {
+	if err := Page(&out, Join(records), someFactors); err != nil {
 		t.Fatal(err)
 	}
 	return out.String()

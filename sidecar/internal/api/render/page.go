@@ -6,8 +6,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
-	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/webpage"
 )
 
@@ -41,7 +41,7 @@ type bar struct {
 }
 
 // Page writes one HTML page that needs no script and fetches nothing.
-func Page(out io.Writer, runs []Run, factors units.Factors) error {
+func Page(out io.Writer, runs []Run, rates tariff.Tariff) error {
 	var data struct {
 		Runs         []pageRun
 		Title, Total string
@@ -52,7 +52,7 @@ func Page(out io.Writer, runs []Run, factors units.Factors) error {
 		p := pageRun{
 			Heading:     r.heading(),
 			Name:        r.shownName(),
-			Figures:     r.shownFigures(factors),
+			Figures:     r.shownFigures(rates),
 			About:       r.about(r.shownName()),
 			Hardware:    r.shownHardware(),
 			Environment: r.environment(),

@@ -50,7 +50,7 @@ func textAndPage(t *testing.T, records []api.Usage) (text, page string) {
 	t.Helper()
 	var shown, drawn strings.Builder
 	Show(&shown, Join(records), tariff.Tariff{})
-	if err := Page(&drawn, Join(records), tariff.Tariff{}.Settings().Factors); err != nil {
+	if err := Page(&drawn, Join(records), tariff.Tariff{}); err != nil {
 		t.Fatal(err)
 	}
 	return shown.String(), drawn.String()

@@ -65,7 +65,7 @@ func TestWhatWasNotMeasuredIsNoZero(t *testing.T) {
 	var out strings.Builder
 	runs := Join([]api.Usage{dark})
 	Show(&out, runs, tariff.Fixed(units.Factors{PricePerKWh: 1}))
-	if err := Page(&out, runs, tariff.Tariff{}.Settings().Factors); err != nil {
+	if err := Page(&out, runs, tariff.Tariff{}); err != nil {
 		t.Fatal(err)
 	}
 	text := out.String() + strings.Join(Summary(dark, tariff.Tariff{}), "\n")
