@@ -1,6 +1,7 @@
 package tariff
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -43,7 +44,8 @@ type layout struct {
 	clock        clock
 	value        int     // the index of the factor's cell
 	kWhPerUnit   float64 // 1000 for a factor by the MWh
-	decimalComma bool
+	decimalComma bool    // may be used
+	decimalMark  byte    // of the rows so far, or 0
 	currency     string
 	source       string
 	// same has the cells that must agree in all rows, by index, with their text in the first row.
@@ -64,6 +66,10 @@ func layoutOf(cells []string, want request) (*layout, error) {
 		names = append(names, simplified.Replace(strings.ToLower(cell)))
 	}
 	switch {
+	case len(names) == 1, names[len(names)-1] == "" && !startsWithDigit(names[0]):
+		return nil, errors.New("it is neither the columns' headings nor a row; remove it, or start it with #")
+	case slices.IndexFunc(names, timeHeading.MatchString) > 0 && !timeHeading.MatchString(names[0]):
+		return nil, errors.New("the time must be the first column")
 	case strings.HasPrefix(names[0], "mtu"):
 		return l, l.fromENTSOE(names)
 	case names.find("carbon intensity", "(direct)") > 0, names.find("carbon intensity", "(life cycle)") > 0:
@@ -73,6 +79,10 @@ func layoutOf(cells []string, want request) (*layout, error) {
 	}
 	return l, l.fromPlain(names)
 }
+
+var timeHeading = regexp.MustCompile(`^(date|time|mtu|start|from)`)
+
+func startsWithDigit(cell string) bool { return cell != "" && cell[0] >= '0' && cell[0] <= '9' }
 
 type headings []string
 
@@ -149,11 +159,11 @@ func (l *layout) fromENTSOE(names headings) error {
 	return l.readUnit()
 }
 
-func areaName(cell string) string { return strings.TrimPrefix(cell, "BZN|") }
+func areaName(cell string) string { return cell[strings.LastIndex(cell, "|")+1:] }
 
 func (l *layout) fromPlain(names headings) error {
 	l.value = len(names) - 1
-	hasHeader := names[0] == "" || names[0][0] < '0' || names[0][0] > '9'
+	hasHeader := !startsWithDigit(names[0])
 	hasEnds := len(names) == 3 && (!hasHeader || names[1] == "to" || strings.Contains(names[1], "end"))
 	if hasEnds {
 		l.timing = startAndEnd
@@ -270,6 +280,8 @@ func (l *layout) parseValue(cell string) (float64, error) {
 	value, err := strconv.ParseFloat(text, 64)
 	value /= l.kWhPerUnit
 	switch {
+	case err == nil && !l.keepsDecimalMark(cell):
+		return 0, fmt.Errorf("%.40q has another decimal mark than earlier rows; leave out any mark for thousands", cell)
 	case err != nil || strings.ContainsAny(text, "nNxX_"): // ParseFloat also takes Inf, 0x1p4 and 1_0
 		return 0, fmt.Errorf("%.40q is not a number", cell)
 	case l.quantity == Carbon && (value < 0 || value > MaxGramsPerKWh):
@@ -278,6 +290,16 @@ func (l *layout) parseValue(cell string) (float64, error) {
 		return 0, fmt.Errorf("%.40s is beyond the limit of %.0f for the price of a kWh", cell, MaxPricePerKWh)
 	}
 	return value, nil
+}
+
+// keepsDecimalMark catches a point or a comma between thousands, which would pass for a decimal mark.
+func (l *layout) keepsDecimalMark(number string) bool {
+	at := strings.IndexAny(number, ".,")
+	if at < 0 {
+		return true
+	}
+	l.decimalMark = cmp.Or(l.decimalMark, number[at])
+	return number[at] == l.decimalMark
 }
 
 // series puts the file's rows in order.
