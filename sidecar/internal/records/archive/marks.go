@@ -24,12 +24,14 @@ const (
 	monthLayout = "2006-01" // in UTC
 	marksHeader = "unix_ms,gpu_sensors,gpu_measured_ms,gpu_millijoules,gpu_job_millijoules," +
 		"host_parts,host_measured_ms,host_millijoules,host_job_millijoules"
-	markFields = 9
 	millijoule = units.Joule / 1000
 
 	// markBlock is the bytes that are read to find one mark. It holds many lines.
 	markBlock = 4096
 )
+
+// markBits bound each field, so that no difference of two overflows in the units of an api.Mark.
+var markBits = [...]int{44, 16, 43, 53, 53, 16, 43, 53, 53}
 
 var errBadMark = errors.New("a line is damaged")
 
@@ -44,13 +46,12 @@ func formatMark(m api.Mark) []byte {
 
 // parseMark reads a line without its end.
 func parseMark(line []byte) (api.Mark, error) {
-	const largest = 1 << 53 // more would overflow, as microjoules
-	var numbers [markFields]int64
-	for i := range numbers {
+	var numbers [len(markBits)]int64
+	for i, bits := range markBits {
 		field, rest, hasMore := bytes.Cut(line, []byte(","))
-		number, err := strconv.ParseInt(string(field), 10, 64)
-		isLast := i == markFields-1
-		if err != nil || hasMore == isLast || number > largest || number < -largest {
+		number, err := strconv.ParseInt(string(field), 10, bits)
+		isLast := i == len(markBits)-1
+		if err != nil || hasMore == isLast {
 			return api.Mark{}, errBadMark
 		}
 		numbers[i] = number

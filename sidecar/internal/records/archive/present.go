@@ -17,6 +17,8 @@ const (
 	// leastSpacing is how soon it publishes again when a step has begun or ended.
 	leastSpacing = 4 * time.Second
 	lookEvery    = 2 * time.Second
+	// headStart is how early it begins, so that the files are there within the period.
+	headStart = 2 * lookEvery
 
 	// A node with no jobs has changed once its power has moved by both of these.
 	notableWatts    = 20
@@ -72,14 +74,14 @@ func (p *present) isDue() bool {
 		return false
 	}
 	since := time.Since(p.lookedAt)
-	if len(marks) > 0 || name != p.published.NodeName || since >= busyPeriod-lookEvery || p.isOverdue() {
+	if len(marks) > 0 || name != p.published.NodeName || since >= busyPeriod-headStart || p.isOverdue() {
 		return true
 	}
 	current, settled := p.currentTurnover()
 	return settled && current != p.turnover && since >= leastSpacing
 }
 
-func (p *present) isOverdue() bool { return time.Since(p.publishedAt) >= quietPeriod-lookEvery }
+func (p *present) isOverdue() bool { return time.Since(p.publishedAt) >= quietPeriod-headStart }
 
 // publish looks at the node, and calls write unless there is nothing new to say.
 func (p *present) publish(write func(publication) error) error {

@@ -1,0 +1,99 @@
+package render
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/api"
+)
+
+func expectFrame(t *testing.T, lines []string, patterns ...string) {
+	t.Helper()
+	text := strings.Join(lines, "\n")
+	for _, pattern := range patterns {
+		if !regexp.MustCompile("(?m)" + pattern).MatchString(text) {
+			t.Errorf("there is no %q in:\n%s", pattern, text)
+		}
+	}
+	if strings.Contains(text, "\x1b") {
+		t.Errorf("there is an escape in %q", text)
+	}
+}
+
+func publishedNode(name string, age time.Duration, gpus ...api.GPUNow) api.NodeNow {
+	node := api.NodeNow{NodeName: api.NodeName{Cluster: "lab", Node: name}, GPUs: gpus}
+	node.AsOf = second(100)
+	node.PeriodSeconds = 30
+	node.SetAge(age)
+	return node
+}
+
+func TestAFleetCountsNeitherTheUnknownNorTheSilent(t *testing.T) {
+	idle := api.GPUNow{
+		Label: "nvidia0", Health: "ok", Watts: new(60.0), Allocated: true, BusyPercent: new(0.0), IdleSince: second(10),
+		LimitWatts: new(250.0), CappedBy: api.CapByJob,
+	}
+	mig := api.GPUNow{Label: "nvidia1", Health: "ok", Watts: new(100.0), Allocated: true, LimitWatts: new(400.0)}
+	lost := api.GPUNow{Label: "nvidia2", Health: "lost"}
+	fleet := api.Fleet{Nodes: []api.NodeNow{
+		publishedNode("n1", 12*time.Second, idle, mig, lost), publishedNode("n2", time.Hour, idle),
+		publishedNode("n3", 20*time.Second, idle),
+	}}
+	job := api.JobNow{
+		Job: 7, Label: "7", User: "ann", Name: "a\x1b[2J", GPUs: []string{"nvidia0"},
+		GPUWatts: new(60.0), GPUJoules: new(3600.0),
+	}
+	fleet.Nodes[0].Jobs = []api.JobNow{job}
+	fleet.Nodes[1].Jobs = []api.JobNow{job}
+	expectFrame(t, FleetFrame(fleet, false, 0),
+		`3 nodes, 1 silent$`,
+		`^GPUs: +4, of which 3 allocated and 2 of those idle, drawing 120 W; the busyness of 1 is unknown$`,
+		`^GPU power: +220 W \(lacks 1 GPU\)$`,
+		`^Caps: +2 GPUs capped; the limits add up to 900 W \(lacks 1 GPU\)$`,
+		`^Data age: +up to 20 s$`,
+		`^n2 +1 h 0 min +1 `,
+		`^n1 nvidia0 +1 min 30 s +60 W +7 +ann$`,
+		`^n3 nvidia0 .* \(another user's\)$`,
+		`^7 +ann +a\\x1b\[2J +2 \(1 silent\) +2 +1 +60 W \(lacks 1 node\) +2.00 Wh `,
+		`^n1 .* 2/3 .* nvidia2 lost$`,
+	)
+	expectFrame(t, FleetFrame(fleet, false, 1), `^… and 1 more$`, `^n3 +0 +1/1 `)
+}
+
+func runningOn(node string, joules float64, age time.Duration) api.Usage {
+	u := record(node, "", 0, 0, joules)
+	u.End = time.Time{}
+	u.Watts = new(100.0)
+	if age > 0 {
+		u.Published = &api.Freshness{AsOf: u.Start.Add(time.Minute), PeriodSeconds: 30}
+		u.Published.SetAge(age)
+	}
+	return u
+}
+
+func TestARunningJobIsTotalledWithItsAge(t *testing.T) {
+	first := runningOn("a", 1000, 5*time.Second)
+	both := Join([]api.Usage{first, runningOn("b", 2000, 21*time.Second)})[0]
+	expectFrame(t, JobFrame(both, false),
+		`running for 1 min 0 s$`, `^GPU power: +200 W$`, `^GPU energy: .*\(3,000 J\)$`, `^Data age: +up to 21 s`,
+		`^a +1 +100 W +0.278 Wh +unknown +5 s `)
+	expectFrame(t, JobFrame(Join([]api.Usage{first})[0], false), `^GPU power: +100 W on 1 of its 2 nodes$`)
+
+	silent := Join([]api.Usage{first, runningOn("b", 2000, time.Hour)})[0]
+	expectFrame(t, JobFrame(silent, false), `^GPU power: +unknown$`, `b has been silent for 1 h 0 min`)
+	expectFrame(t, linesOf(shown(silent)), `^Outcome: +running when last heard of$`, `^Data age: +up to 1 h 0 min`)
+}
+
+func TestAPublishedRecordGivesWayToALiveOrAFinishedOne(t *testing.T) {
+	published := runningOn("a", 100, time.Second)
+	for _, better := range []api.Usage{runningOn("a", 200, 0), record("a", "", 0, 0, 200)} {
+		for _, records := range [][]api.Usage{{published, better}, {better, published}} {
+			run := Join(records)[0]
+			if *run.Joules() != 200 || run.dataAge() != "" {
+				t.Errorf("got %v J, with an age of %q", *run.Joules(), run.dataAge())
+			}
+		}
+	}
+}
