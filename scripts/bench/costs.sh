@@ -8,7 +8,7 @@ status=0
 
 scripts/lab/stage.sh 24.11
 mkdir -p $work
-(($#)) || set -- launch caps sidecar reads wake churn report report-steps report-archive steps crowds
+(($#)) || set -- launch caps sidecar reads wake churn report report-steps report-archive steps crowds fleet
 for name; do
 	if ! LAB_TIME_LIMIT=1800 scripts/lab/run.sh 24.11 v1 "scripts/bench/$name.sh" &>"$work/$name.log"; then
 		echo "$name missed a target, or failed: see $work/$name.log" >&2

@@ -1,5 +1,10 @@
 # From a login node: a running job over two nodes, and the cluster's caps, idle GPUs and silent nodes.
-two_nodes
+second_node # with NVIDIA's GPUs too, since both nodes would see AMD's in the one sysfs
+for name in n1 n2; do
+	for minor in 0 1; do on $name gpusim add nvidia$minor; done
+	node $name gpu:2
+done
+echo 'Name=gpu File=/dev/nvidia[0-1]' >/etc/slurm/gres.conf
 archive=/run/lab/shared/archive
 mkdir -p $archive && chown archivist $archive
 power '[archive]' "dir = \"$archive\"" 'user = "archivist"' '[access]' 'group = "admins"'
@@ -39,13 +44,14 @@ login admin1 top -j 1 | grep '^Job 1 .* mine, user1'
 say "the total is within one period of sstat's, both just before the nodes publish again and just after"
 # The extern step has the job's energy.
 in_sstat() { as user1 sstat -n -P -j 1.extern -o ConsumedEnergyRaw; }
-watts=$(($(idle_watts nvidia0) + 200 + $(on n2 gpusim get renderD129 idle) + 250))
+watts=$((2 * $(idle_watts) + 200 + 250))
 within_a_period() {
 	local low shown high
 	low=$(in_sstat)
 	login user1 top -j 1 | tee shown
 	high=$(in_sstat)
 	shown=$(sed -n 's/^GPU energy:.*(\(.*\) J)$/\1/p' shown | tr -d ,)
+	echo "top -j has $shown J, and sstat from $low to $high J, at $watts W"
 	between "$shown" "$low - 30 * $watts" "$high"
 }
 own='map(select(.step == null))'
@@ -58,7 +64,7 @@ near "$(sed -n 's/^GPU power: *\(.*\) W$/\1/p' shown)" $watts 2
 say "the cluster"
 login user1 top --cluster | tee shown
 grep -E '^GPUs: +4, of which 3 allocated and 1 of those idle' shown
-grep -E '^Caps: +1 GPU capped; the limits add up to 1,250 W' shown
+grep -E '^Caps: +1 GPU capped; the limits add up to 1,450 W' shown
 grep -E "^n1 nvidia[01] .* \(another user's\)" shown
 grep -E '^1 +user1 +mine +2 +2 +0 ' shown
 login admin1 top --cluster | grep -E '^n1 nvidia[01] .* 2_5 +user2'

@@ -2,14 +2,16 @@ package render
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
 )
 
-// age spells how old something is. A fraction of a second would mean nothing.
+// age spells how old something is, rounded up to whole seconds.
 func age(seconds float64) string {
-	if seconds < 59.5 {
+	seconds = math.Ceil(seconds)
+	if seconds < 60 {
 		return term.Fixed(seconds, 0) + " s"
 	}
 	return term.Seconds(seconds)
