@@ -118,6 +118,10 @@ func measure(command *cobra.Command, cfg config.Config, argv []string) (*api.Usa
 		warn(command, "measuring the host alone: %v", meter.GPUProblem)
 	}
 
+	if meter != nil {
+		offerMarks(command, meter)
+	}
+
 	ended, err := solo.Spawn(argv)
 	switch {
 	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
@@ -129,6 +133,17 @@ func measure(command *cobra.Command, cfg config.Config, argv []string) (*api.Usa
 	}
 	record := meter.Until(ended)
 	return &record, record.Ran().Exit, nil
+}
+
+// offerMarks tells the command, through its environment, where to mark its phases.
+func offerMarks(command *cobra.Command, meter *solo.Meter) {
+	socket, err := meter.TakeMarks()
+	if err == nil {
+		err = os.Setenv(api.SocketVariable, socket)
+	}
+	if err != nil {
+		warn(command, "its phases cannot be measured: %v", err)
+	}
 }
 
 func checkWritable(path string) error {

@@ -23,11 +23,13 @@ func showCommand() *cobra.Command {
 	form := newOutput(command)
 	explain := command.Flags().Bool("explain", false, "derive sacct's figure from the evidence, and then the carbon and the cost")
 	methods := command.Flags().Bool("methods", false, "write a paragraph for the methods section of a paper")
+	onlyPhases := command.Flags().Bool("phases", false, "list only the phases, joined over nodes")
 	page := command.Flags().String("html", "", "write a page with charts to `FILE`, or with -, to stdout")
 	command.MarkFlagsMutuallyExclusive("explain", "methods", "html", "json", "parsable2", "csv")
+	command.MarkFlagsMutuallyExclusive("explain", "methods", "html", "phases")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		needs := firstStepsAndCount
-		if command.Flags().Changed("html") || form.json || form.wantsRows() {
+		if command.Flags().Changed("html") || form.json || form.wantsRows() || *onlyPhases {
 			needs = everyStep
 		} else if *explain || *methods {
 			needs = firstSteps
@@ -37,6 +39,9 @@ func showCommand() *cobra.Command {
 			return err
 		}
 		out := command.OutOrStdout()
+		if *onlyPhases {
+			return showPhases(command, form, runs)
+		}
 		if form.wantsRows() {
 			table := form.table(command, render.RecordHeader)
 			for _, record := range render.Records(runs) {

@@ -56,13 +56,14 @@ func Page(out io.Writer, runs []Run, rates tariff.Tariff) error {
 			About:       r.about(r.shownName()),
 			Hardware:    r.shownHardware(),
 			Environment: r.environment(),
-			Notes:       r.notes(),
+			Notes:       append(r.notes(), r.phaseNotes()...),
 			Timeline:    r.timeline(),
 			Plots:       r.plots(),
 			Charts:      r.charts(),
 			Host:        r.hostRows(),
 			GPUs:        r.gpuRows(false),
 			Steps:       r.stepRows(),
+			Phases:      r.phaseRows(),
 		}
 		if r.elapsed() > 0 {
 			p.Time = webpage.ExactAxis(r.elapsed().Seconds(), webpage.Time)

@@ -40,7 +40,6 @@ var (
 // oneJob is a node and a profiler with step 424242.0 of ownerUID's. Like the real ones, it shows that step only to a
 // viewer who may see it, so an answer tells which viewer the server passed on.
 type oneJob struct {
-	Marker
 	paused   bool
 	pauseErr error
 }

@@ -20,7 +20,6 @@ import (
 
 // Node is what the status socket shows and controls.
 type Node interface {
-	Marker
 	Status(api.Viewer) api.Status
 	Records(viewer api.Viewer, name api.JobName, live bool, take func(api.Usage)) error
 	Governor(api.Viewer) (state api.Governor, changed <-chan struct{})
@@ -83,7 +82,10 @@ func scrape(node Node) http.HandlerFunc {
 func routes(node Node, profiler Profiler) http.Handler {
 	mux := http.NewServeMux()
 	traceRoutes(mux, profiler)
-	markRoutes(mux, node)
+	marker, takesMarks := node.(Marker)
+	if takesMarks {
+		markRoutes(mux, marker)
+	}
 	mux.HandleFunc("GET /v1/status", func(w http.ResponseWriter, r *http.Request) {
 		respond(w, http.StatusOK, node.Status(viewerOf(r)))
 	})
