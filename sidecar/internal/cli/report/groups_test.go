@@ -173,6 +173,11 @@ func TestStatesAndGPUsSelectRuns(t *testing.T) {
 	states, _ := ParseStates([]string{"f", "Timeout"})
 	wantColumns(t, Query{States: states}, rows, "job", "2")
 	wantColumns(t, Query{GPUOnly: true}, rows, "job", "1 3")
+
+	q := Query{By: "job", Start: epoch, End: hour(9), States: states, Archive: archiveOf()}
+	if result, err := Run(q, (&database{rows: rows}).sacct, func(Line) {}); err != nil || result.Unchecked > 0 {
+		t.Errorf("%d runs that were left out count as unchecked: %v", result.Unchecked, err)
+	}
 }
 
 func TestAPriceHoldsFromItsDateAndFollowsThePowerCurve(t *testing.T) {

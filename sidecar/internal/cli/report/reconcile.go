@@ -58,14 +58,15 @@ func (e *energy) add(other energy) {
 // reconciler adds up a reconciliation. A nil one does nothing.
 type reconciler struct {
 	Query
-	through    map[api.NodeName]time.Time
-	allThrough time.Time              // every node's meters go as far as this
-	clusters   []string               // those of the runs
-	running    map[uint32][]api.Usage // by job
-	seen       map[recordID]bool
-	crossing   apartByReason
-	lacking    int // runs whose energy in the period is not wholly known
-	evenly     int // runs that crossed an edge, and had no records to divide them by
+	through     map[api.NodeName]time.Time
+	allThrough  time.Time              // every node's meters go as far as this
+	clusters    []string               // those of the runs
+	running     map[uint32][]api.Usage // by job
+	seen        map[recordID]bool
+	crossing    apartByReason
+	lacking     int // runs whose energy in the period is not wholly known
+	lackingHost int // other runs, of which only the GPUs' energy is known
+	evenly      int // runs that crossed an edge, and had no records to divide them by
 
 	ended, before, unread, wentOn, uncounted energy
 }
@@ -141,6 +142,8 @@ func (r *reconciler) addCounted(line Line, found finding) {
 	r.ended.add(energy{line.GPU.Joules, line.Host.Joules})
 	if line.Partial > 0 || (!found.checked && line.OnGPU.Rows == 0) {
 		r.lacking++
+	} else if !found.checked {
+		r.lackingHost += line.Runs
 	}
 	var before energy
 	hasRecords := found.checked && line.Runs > 0 // those of a resized run go with its last row
@@ -280,6 +283,9 @@ func (r *reconciler) finish() *Reconciliation {
 	}
 	if whole.GPUs == nil && whole.Hosts == nil {
 		return nil
+	}
+	if whole.Hosts != nil {
+		r.lacking += r.lackingHost
 	}
 	gpus.close()
 	hosts.close()

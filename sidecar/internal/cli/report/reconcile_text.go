@@ -28,7 +28,7 @@ func (r *reconciler) notes(nodes []api.NodeHistory) []string {
 			}
 		}
 		if gapSeconds >= leastGapSeconds {
-			gapped = append(gapped, fmt.Sprintf("%s (%s)", node.Node, time.Duration(gapSeconds)*time.Second))
+			gapped = append(gapped, fmt.Sprintf("%s (%s)", node.Node, term.Seconds(gapSeconds)))
 		}
 		if node.Through.Before(through) {
 			through = node.Through

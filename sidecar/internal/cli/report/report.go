@@ -213,15 +213,24 @@ func (t *tally) check(line *Line, found finding) {
 	}
 }
 
-// lineOfRun makes the rows of a resized run add up to one run, with none of its time counted twice.
-func (t *tally) lineOfRun(run slurm.Row, found finding) Line {
-	earlier, resized := t.resized[jobKey(run)]
-	delete(t.resized, jobKey(run))
+// followResizes gives a row of a resized run only the time that its earlier rows lack. It must see the rows that a
+// filter leaves out too.
+func (t *tally) followResizes(run *slurm.Row) (resized bool) {
+	earlier, resized := t.resized[jobKey(*run)]
+	delete(t.resized, jobKey(*run))
 	if resized && run.Start.Before(earlier.last) {
 		run.Elapsed = max(0, run.End.Sub(earlier.last))
 	}
 	if run.State == resizing {
-		t.resized[jobKey(run)] = resize{cmp.Or(earlier.began, run.Start), run.End}
+		t.resized[jobKey(*run)] = resize{cmp.Or(earlier.began, run.Start), run.End}
+	}
+	return resized
+}
+
+// lineOfRun makes the rows of a resized run add up to one run, with none of its time counted twice.
+func (t *tally) lineOfRun(run slurm.Row, found finding) Line {
+	resized := t.followResizes(&run)
+	if run.State == resizing {
 		line := lineOf(run, finding{basis: found.basis}) // the records are counted with the run's last row
 		line.Runs = 0
 		return line
@@ -244,12 +253,12 @@ func (t *tally) takeRun(run slurm.Row) {
 		return
 	}
 	if !t.hasState(run) {
-		t.lineOfRun(run, finding{}) // the next row of a resized run depends on this one
+		t.followResizes(&run)
 		return
 	}
 	found, reason, detail := t.judge(run, run)
 	if t.GPUOnly && !hadGPUs(run, found) {
-		t.lineOfRun(run, found)
+		t.followResizes(&run)
 		return
 	}
 	if reason != "" {
