@@ -64,6 +64,10 @@ var sections = map[reflect.Type]section{
 	reflect.TypeFor[api.Weighing]():      {recordsPage, "Weighing"},
 	reflect.TypeFor[render.Difference](): {recordsPage, "Output of diff"},
 	reflect.TypeFor[doctor.Finding]():    {recordsPage, "Output of doctor"},
+	reflect.TypeFor[api.Fleet]():         {recordsPage, "The cluster now"},
+	reflect.TypeFor[api.NodeNow]():       {recordsPage, "Node now"},
+	reflect.TypeFor[api.JobNow]():        {recordsPage, "Job now"},
+	reflect.TypeFor[api.Freshness]():     {recordsPage, "Age"},
 	reflect.TypeFor[archive.Totals]():    {recordsPage, "Node totals"},
 }
 

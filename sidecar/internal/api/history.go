@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
@@ -34,9 +35,15 @@ type NodeName struct {
 	Node    string `json:"node"`
 }
 
-// Compare orders nodes by cluster, and then by name.
+// Compare orders nodes by cluster, and then by name, with n9 before n10.
 func (n NodeName) Compare(other NodeName) int {
-	return cmp.Or(cmp.Compare(n.Cluster, other.Cluster), cmp.Compare(n.Node, other.Node))
+	const digits = "0123456789"
+	return cmp.Or(
+		cmp.Compare(n.Cluster, other.Cluster),
+		cmp.Compare(strings.TrimRight(n.Node, digits), strings.TrimRight(other.Node, digits)),
+		cmp.Compare(len(n.Node), len(other.Node)),
+		cmp.Compare(n.Node, other.Node),
+	)
 }
 
 // NodeHistory is one node's part in a History.

@@ -158,7 +158,9 @@ func (v fleetView) totals() (f facts) {
 }
 
 func (t gpuTally) describe() string {
-	text := fmt.Sprintf("%d, of which %d allocated and %d of those idle", t.all, t.allocated, t.idle)
+	count := func(n int) string { return term.Fixed(float64(n), 0) }
+	const format = "%s, of which %s allocated and %s of those idle"
+	text := fmt.Sprintf(format, count(t.all), count(t.allocated), count(t.idle))
 	if t.idle > 0 {
 		text += ", drawing " + t.idlePower.describe("GPU")
 	}
