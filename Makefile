@@ -104,8 +104,9 @@ fuzz: ## Fuzz every parser, for FUZZ_TIME each
 	scripts/fuzz.sh $(FUZZ_TIME)
 
 torch: setup
-	test -x build/torch/bin/pip || micromamba create -y -q -p $(CURDIR)/build/torch -c conda-forge pytorch-cpu python=3.13 pip
-	build/torch/bin/python -m pip install -q --root-user-action=ignore --force-reinstall ./sidecar/python
+	build/torch/bin/python -c 'import flit_core' 2>/dev/null || \
+		micromamba create -y -q -p $(CURDIR)/build/torch -c conda-forge pytorch-cpu python=3.13 pip flit-core
+	build/torch/bin/python -m pip install -q --root-user-action=ignore --no-index --no-build-isolation --force-reinstall ./sidecar/python
 	scripts/lab/stage.sh 24.11
 
 test-torch: torch ## Trace a real PyTorch and measure its epochs. micromamba installs it from conda-forge into build/torch

@@ -24,7 +24,7 @@ date +%s.%N >before-end
 curl -sf --unix-socket /run/stepwatt/status.sock -d '[{"name": "=blink<b>"}, {"end": true}]' http://stepwatt/v1/marks
 date +%s.%N >after-end
 END
-job=$(sbatch --gres=gpu:1 --nodelist=n1 script)
+job=$(sbatch --gres=gpu:1 --nodelist=n1 --stepwatt=summary --output=out script)
 eventually running_phase "$job" train '.seconds > 3'
 eventually grep -qa '"name":"train","counts":{"samples":500},"times":1' /var/lib/stepwatt/state.db
 stop_sidecar KILL
@@ -46,6 +46,7 @@ done
 touch go-on
 as_recorded "$job.batch"
 stepwatt show "$job"
+grep "^stepwatt: phase train: .* 500 samples at " out
 gives 'load train =blink<b>' record "$job.batch" '[.phases[].name] | join(" ")'
 phase "$job.batch" '=blink<b>' '.too_short and .joules == null'
 phase "$job.batch" train '.counts.samples == 500 and (.doubtful | not)'

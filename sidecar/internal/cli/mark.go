@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -62,6 +64,9 @@ func markCommand() *cobra.Command {
 		_, refused := errors.AsType[markRefusal](err)
 		if err == nil || refused {
 			return err
+		}
+		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
+			err = fmt.Errorf("%w on %s", errNoSidecar, c.socket)
 		}
 		warn(command, "this mark may be missing from the record: %v", err)
 		return nil

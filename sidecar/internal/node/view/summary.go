@@ -47,11 +47,15 @@ func (v *View) isSummaryStep(step *ledger.Step, byDefault bool) bool {
 // script. Archived says whether the records will also be kept away from the node.
 func (v *View) Summary(step *ledger.Step, rates tariff.Tariff, archived bool) []string {
 	where := render.Location{OnlyOnNode: !archived}
+	record := v.ledger.Running(step, v.now())
+	v.ledger.AddPhases(&record, step)
 	if step.ID.Numbered() {
 		where.JobGoesOn = v.accountant.Registration(step).StartedByScript()
-		return where.Summary(v.ledger.Running(step, v.now()).Usage(), rates)
+		return where.Summary(record.Usage(), rates)
 	}
-	return where.Summary(v.ledger.RunningJob(step.Job(), v.now()).Usage(), rates)
+	ofJob := v.ledger.RunningJob(step.Job(), v.now())
+	ofJob.Phases = record.Phases
+	return where.Summary(ofJob.Usage(), rates)
 }
 
 // GateReply adds to a verdict the variables and the warnings that the job option calls for. The verdict may be nil,
