@@ -74,11 +74,11 @@ echo "COST show of each of 20 packed jobs: a median of $(sort -n show-seconds | 
 
 say "report"
 period=(-a -S "now-$((apart * jobs / 86400 + 2))days")
-peak_of stepwatt report "${period[@]}" --by account --no-archive --json >plain.json
-plain=$took
-echo "COST report without the archive: $plain s and $mib MiB ($each)."
 missed=0
 for key in account job; do
+	peak_of stepwatt report "${period[@]}" --by $key --no-archive --csv >plain.csv
+	plain=$took
+	echo "COST report --by $key without the archive: $plain s and $mib MiB ($each)."
 	peak_of stepwatt report "${period[@]}" --waste --by $key --csv >waste.csv
 	echo "COST report --waste --by $key: $took s, against a target of $(calc "2 * $plain + 20") s, and $mib MiB ($each)."
 	# Every job's busyness must have come from the archive.
