@@ -3,8 +3,6 @@ package archive
 import (
 	"bytes"
 	"cmp"
-	"errors"
-	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -140,14 +138,11 @@ func (t *tidier) pruneNodeFiles() {
 	for owner := range t.secrets {
 		t.pruneIn(filepath.Join(t.folderOf(owner), runningDir), t.isOfSilentNode)
 	}
-	t.pruneIn(filepath.Join(t.dir, adminDir, runningDir), func(link string) bool {
-		target, err := filepath.EvalSymlinks(link)
-		return t.isOfSilentNode(link) && (errors.Is(err, fs.ErrNotExist) || t.isOfSilentNode(target))
-	})
+	t.pruneIn(filepath.Join(t.dir, adminRunningDir), t.isOfSilentNode)
 	months, err := namesIn(filepath.Join(t.dir, historyDir))
 	t.check(ignoreMissing(err))
 	for _, name := range months {
-		month, err := time.Parse("2006-01", name)
+		month, err := time.Parse(monthLayout, name)
 		if err != nil || month.AddDate(0, 1, 0).After(t.Before) {
 			continue
 		}
