@@ -32,9 +32,11 @@ eventually gives 2 nodes_archived 2
 between "$(billed 2)" "1.5 * 2.4 * $newer / 1000" "1.5 * 3.6 * $newer / 1000"
 near "$(explained 2)" "$(billed 2)" 0 0.00001
 near "$(shown 2)" "$(billed 2)" 0 0.01 # sacct has whole joules
-show 2 --explain
-show 2 --html - | grep -F '(prices.csv), weighed by the power curve'
-show 2 --methods | grep 'Job 2 ran on 2 × .* in 2 nodes.* at 400 g/kWh (a guess), with a PUE of 1.5'
+show 2 --html page.html
+grep -qF '(prices.csv), weighed by the power curve' page.html
+show 2 --methods | tee methods
+grep -q 'Job 2 ran on 1 × .*A100.* and 1 × .*MI210 in 2 nodes.* at 400 g/kWh (a guess), with a PUE of 1.5' methods
+as user1 stepwatt report -j 2 --methods | grep -F 'at 400 g/kWh (a guess), with a PUE of 1.5'
 
 say "the old job's cost has not changed"
 near "$(billed 1)" "$(calc "$joules / 1000")" 0 0.00001
