@@ -58,7 +58,7 @@ func reportCommand() *cobra.Command {
 				q.Meters = records.meters(command, q)
 			}
 		} else if q.Waste {
-			return errors.New("--waste needs the archive, as sacct has no busyness: set archive.dir, and omit --no-archive")
+			return errors.New("--waste needs the archive, for busyness: set archive.dir, and omit --no-archive")
 		}
 		names := newNameCheck(command)
 		w := report.Writer{

@@ -35,7 +35,8 @@ func addQueryFlags(command *cobra.Command) {
 		" (default user, or with -j or --name, job)")
 	flags.Bool("waste", false, "rank by idle GPU hours, with busyness, peak memory and the worst job")
 	flags.Bool("tree", false, "an account includes the accounts within it")
-	flags.String("sort", "", "sort by this `FIGURE`, after a + for the smallest first: "+strings.Join(report.Sorts(), ", "))
+	flags.String("sort", "", "sort by this `FIGURE`, after a + for the smallest first: "+
+		strings.Join(report.Sorts(), ", "))
 	flags.StringSlice("state", nil, "runs that ended in these states, such as failed,timeout")
 	flags.Bool("gpu-only", false, "leave out the jobs that had no GPUs")
 	flags.String("month", "", "count runs that ended in this `MONTH`, such as 2026-01, or last")
@@ -53,7 +54,8 @@ func addQueryFlags(command *cobra.Command) {
 		}
 		return pflag.NormalizedName(name)
 	})
-	for name, words := range map[string][]string{"by": report.Groupings, "sort": report.Sorts(), "state": report.States()} {
+	choices := map[string][]string{"by": report.Groupings, "sort": report.Sorts(), "state": report.States()}
+	for name, words := range choices {
 		_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
 	}
 }

@@ -55,6 +55,30 @@ func TestReportRefusesATimeForIDsThatItCannotUse(t *testing.T) {
 	}
 }
 
+func TestReportNamesWhatIsWrongWithAChoice(t *testing.T) {
+	slurmCommands(t, nil)
+	for args, want := range map[string]string{
+		"--by user,users":            `not "users"`,
+		"--by job,user":              "job last",
+		"--by user,step":             "steps overlap",
+		"--sort idle":                "needs --waste",
+		"--sort cost":                "needs a factor",
+		"--sort=":                    "--sort must be one of",
+		"--state done":               `not "done"`,
+		"--month 2026-13":            "is no month",
+		"--month 2026-01 -S 2026-01": "cannot go with -S",
+		"--tree --by user":           "--tree needs -A",
+		"--tree":                     "sacctmgr failed",
+		"--waste":                    "needs the archive",
+		"--methods -j 1.0":           "whole jobs",
+	} {
+		code, got := run(strings.Fields("report --config /dev/null " + args)...)
+		if code == 0 || !strings.Contains(got, want) {
+			t.Errorf("%s: exit status %d, with %q", args, code, got)
+		}
+	}
+}
+
 func TestReportRefusesDatesOfTheBasisThatDoNotAlternate(t *testing.T) {
 	slurmCommands(t, nil)
 	settings := filepath.Join(t.TempDir(), "stepwatt.toml")

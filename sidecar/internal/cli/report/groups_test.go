@@ -67,7 +67,8 @@ func TestSubtotalsComeBeforeTheirMembers(t *testing.T) {
 }
 
 func TestScriptsGetNoSubtotalsAndAnAccountsOwnPart(t *testing.T) {
-	wantColumns(t, Query{By: "account,user"}, fourRuns, "account,user,joules", "sci,v,1000 phys,v,100 phys,u,10 bio,u,1")
+	wantColumns(t, Query{By: "account,user"}, fourRuns, "account,user,joules",
+		"sci,v,1000 phys,v,100 phys,u,10 bio,u,1")
 	wantColumns(t, Query{By: "account", Tree: &Tree{Parents: science}}, fourRuns,
 		"account,parent_account,joules,own_joules", "sci,,1111,1000 phys,sci,110,110 bio,sci,1,1")
 }
@@ -92,15 +93,17 @@ func TestRowsAndStatementsAddUpToTheTotal(t *testing.T) {
 			row := billedTo(account, fmt.Sprint("u", job%3), job, at, rapid.Uint64Range(1, 1000).Draw(t, "joules"))
 			row.Nodes, row.NodeCount, row.GPUs = "n[1-3]", 3, 3
 			for node := range rapid.IntRange(0, 3).Draw(t, "records") {
-				records = append(records, recordOf(row, fmt.Sprint("n", node+1), api.GPUBasis, float64(row.Joules)/3, 0))
+				name := fmt.Sprint("n", node+1)
+				records = append(records, recordOf(row, name, api.GPUBasis, float64(row.Joules)/3, 0))
 			}
 			rows = append(rows, row)
 			joules += float64(row.Joules)
 			cost += float64(row.Joules) * float64(1+2*min(1, at/40))
 		}
 		keys := rapid.Permutation([]string{"user", "account", "month", "day", "qos", "node"}).Draw(t, "keys")
-		keys = append(keys[:rapid.IntRange(0, 3).Draw(t, "count")], rapid.SampledFrom([]string{"job", "partition"}).Draw(t, "last"))
-		q := Query{By: strings.Join(keys, ","), Start: epoch, End: hour(100), Archive: archiveOf(records...), Tariff: priceFrom(40)}
+		last := rapid.SampledFrom([]string{"job", "partition"}).Draw(t, "last")
+		by := strings.Join(append(keys[:rapid.IntRange(0, 3).Draw(t, "count")], last), ",")
+		q := Query{By: by, Start: epoch, End: hour(100), Archive: archiveOf(records...), Tariff: priceFrom(40)}
 		if rapid.Bool().Draw(t, "tree") {
 			q.Tree = &Tree{Parents: science}
 		}
@@ -162,7 +165,8 @@ func TestARunIsDividedAmongItsNodesByItsRecords(t *testing.T) {
 	for want, records := range map[string][]api.Usage{
 		"n2,70,0 n1,30,0": {n1, n2}, "n2,70,1 n1,30,0": {n1}, "(several),100,0": nil,
 	} {
-		wantColumns(t, Query{By: "node", Archive: archiveOf(records...)}, []slurm.Row{row}, "node,joules,partial_runs", want)
+		q := Query{By: "node", Archive: archiveOf(records...)}
+		wantColumns(t, q, []slurm.Row{row}, "node,joules,partial_runs", want)
 	}
 }
 
@@ -235,7 +239,7 @@ func TestAMonthIsInLocalTime(t *testing.T) {
 }
 
 func FuzzParseChoices(f *testing.F) {
-	for _, text := range []string{"Account, user", "job,user", "user,user", "user,step", "", "+", "-idle", "2026-1", "last"} {
+	for _, text := range strings.Split("Account, user|job,user|user,user|user,step||+|-idle|2026-1|last", "|") {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -247,7 +251,8 @@ func FuzzParseChoices(f *testing.F) {
 		if states, err := ParseStates([]string{text}); err == nil && len(states) != 1 {
 			t.Errorf("%q gave %q", text, states)
 		}
-		if start, end, err := ParseMonth(text, epoch); err == nil && (start.Day() != 1 || !start.AddDate(0, 1, 0).Equal(end)) {
+		start, end, err := ParseMonth(text, epoch)
+		if err == nil && (start.Day() != 1 || !start.AddDate(0, 1, 0).Equal(end)) {
 			t.Errorf("%q is from %v to %v", text, start, end)
 		}
 		if got := linesOf(t, q, fourRuns...); got == "" && q.By != "step" {

@@ -74,7 +74,8 @@ func TestWhatTheMetersLackIsNotHidden(t *testing.T) {
 	node.GPUs.GapSeconds = 60
 	history := api.History{Nodes: []api.NodeHistory{node}, Without: []api.NodeName{{Cluster: "here", Node: "n9"}}}
 	got, text := reconciled(t, Query{Archive: archiveOf(record), Meters: &Meters{History: history}}, early, recent)
-	if want := (Balance{Ended: 44, Before: 2, Unread: 10, Unexplained: 68, Jobs: 100, Measured: 100}); *got.GPUs != want {
+	want := Balance{Ended: 44, Before: 2, Unread: 10, Unexplained: 68, Jobs: 100, Measured: 100}
+	if *got.GPUs != want {
 		t.Errorf("got %+v", got.GPUs)
 	}
 	for _, want := range []string{

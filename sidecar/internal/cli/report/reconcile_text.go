@@ -56,7 +56,8 @@ func (r *reconciler) notes(nodes []api.NodeHistory) []string {
 			kWhOf(spreadJoules))
 	}
 	if r.evenly > 0 {
-		s.add("With no records to go by, the energy of %s across an edge was divided evenly.", term.Count(r.evenly, "run"))
+		s.add("With no records to go by, the energy of %s across an edge was divided evenly.",
+			term.Count(r.evenly, "run"))
 	}
 	if r.lacking > 0 {
 		s.add("The energy of %s is not wholly known here, and what is lacking counts as not explained.",
