@@ -79,7 +79,7 @@ func TestWhatTheMetersLackIsNotHidden(t *testing.T) {
 		t.Errorf("got %+v", got.GPUs)
 	}
 	for _, want := range []string{
-		"at least to 2026-01-01 15:00:00", "not measured on n1 (1m", "no history of the period on n9",
+		"at least to 2026-01-01 15:00:00", "not measured on n1 (1 min 0 s)", "no history of the period on n9",
 		"1 run across an edge was divided evenly",
 	} {
 		if !strings.Contains(text, want) {
