@@ -38,6 +38,9 @@ show 2 --methods | tee methods
 grep -q 'Job 2 ran on 1 × .*A100.* and 1 × .*MI210 in 2 nodes.* at 400 g/kWh (a guess), with a PUE of 1.5' methods
 as user1 stepwatt report -j 2 --methods | grep -F 'at 400 g/kWh (a guess), with a PUE of 1.5'
 
+LD_LIBRARY_PATH=$doubles stepwatt run --json run.json -- sleep 1
+near "$(jq -e '.footprint.co2e_kg * 3600000 / 1.5 / 0.4' run.json)" "$(jq -e .joules run.json)" 0 0.01
+
 say "the old job's cost has not changed"
 near "$(billed 1)" "$(calc "$joules / 1000")" 0 0.00001
 near "$(explained 1)" "$(billed 1)" 0 0.00001

@@ -55,7 +55,7 @@ func (u Usage) Footprint(rates tariff.Tariff) Footprint {
 		Converted: convert(rates, u.Joules, billed),
 		GPU:       convert(rates, u.GPUEnergy(), gpus),
 		Host:      convert(rates, u.HostJoules, host),
-		Factors:   FactorsOf(rates.Of(tariff.Carbon, billed...), rates.Of(tariff.Cost, billed...)),
+		Factors:   factorsOf(rates.Of(tariff.Carbon, billed...), rates.Of(tariff.Cost, billed...)),
 	}
 }
 
@@ -70,8 +70,8 @@ func convert(rates tariff.Tariff, joules *float64, uses []tariff.Use) Converted 
 	}
 }
 
-// FactorsOf gives the factors behind the carbon and the cost of some energy.
-func FactorsOf(carbon, cost tariff.Amount) Factors {
+// factorsOf gives the factors behind the carbon and the cost of some energy.
+func factorsOf(carbon, cost tariff.Amount) Factors {
 	f := Factors{
 		PUE:         carbon.PUE(),
 		GramsPerKWh: carbon.Factor(), CarbonSource: carbon.Source(), Carbon: weighingOf(carbon),

@@ -21,7 +21,7 @@ func showCommand() *cobra.Command {
 	}
 	records := newFinder(command)
 	form := newOutput(command)
-	explain := command.Flags().Bool("explain", false, "derive sacct's figure from the evidence, and then the carbon and the cost")
+	explain := command.Flags().Bool("explain", false, "derive sacct's figure, the carbon and the cost")
 	methods := command.Flags().Bool("methods", false, "write a paragraph for the methods section of a paper")
 	onlyPhases := command.Flags().Bool("phases", false, "list only the phases, joined over nodes")
 	page := command.Flags().String("html", "", "write a page with charts to `FILE`, or with -, to stdout")

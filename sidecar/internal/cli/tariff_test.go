@@ -72,7 +72,9 @@ func TestTheJSONOfShowHasAFootprintAndReadsBack(t *testing.T) {
 		t.Fatal(err, output)
 	}
 	got := records[0].Footprint
-	figures := [...]float32{float32(*got.KWh), float32(*got.Carbon), float32(*got.Cost), float32(*got.Factors.PricePerKWh)}
+	figures := [...]float32{
+		float32(*got.KWh), float32(*got.Carbon), float32(*got.Cost), float32(*got.Factors.PricePerKWh),
+	}
 	if figures != [...]float32{1.5, 0.35, 0.45, 0.3} || got.Factors.Carbon.Weighed != "curve" || got.Host.KWh != nil {
 		t.Error(output)
 	}

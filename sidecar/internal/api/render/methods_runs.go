@@ -137,8 +137,8 @@ func (r Run) reservations() (sentences []string) {
 	add(len(r.heldCaps()) > 0, "The GPUs were capped at "+r.CapsInBrief()+".")
 	add(r.first().Job == 0, "The figures are all that the sensors measured meanwhile, whoever used it.")
 	causes := inWords(sortedOnce(strings.Split(doubtCauses(r.Records...)+","+r.hostDoubtCauses(), ",")))
-	add(r.doubtful() || r.hostDoubtful(),
-		"Some readings were doubtful ("+cmp.Or(strings.ReplaceAll(causes, "_", " "), "cause unknown")+"), and are counted.")
+	causes = cmp.Or(strings.ReplaceAll(causes, "_", " "), "cause unknown")
+	add(r.doubtful() || r.hostDoubtful(), "Some readings were doubtful ("+causes+"), and are counted.")
 	add(r.running(), "It was still running, so the figures are not final.")
 	return sentences
 }

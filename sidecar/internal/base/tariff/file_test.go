@@ -85,7 +85,8 @@ var layouts = []readCase{
 		"01-31T00:00+60=30 01-31T01:00+60=40"},
 	{"UK", carbon, uk, "07-01T00:00+30=100 07-01T01:00+30=200"},
 	{"UK forecast", column(Forecast), uk, "07-01T00:00+30=110 07-01T00:30+30=120 07-01T01:00+30=130"},
-	{"old ENTSO-E", prices, oldENTSOE("02.01.2019 00:00 - 02.01.2019 01:00|-4.08", "02.01.2019 01:00 - 02.01.2019 02:00|n/e"),
+	{"old ENTSO-E", prices,
+		oldENTSOE("02.01.2019 00:00 - 02.01.2019 01:00|-4.08", "02.01.2019 01:00 - 02.01.2019 02:00|n/e"),
 		"01-01T23:00+60=-0.00408"},
 	{"new ENTSO-E", prices, newENTSOE("02/07/2026 00:00:00 - 02/07/2026 00:15:00|90.5"), "07-01T22:00+15=0.0905"},
 	{"a unit", prices, "time,price (EUR/MWh)\n2026-01-31T00:00+01:00,80\n", "01-30T23:00+60=0.08"},
@@ -114,11 +115,12 @@ var clockChanges = []readCase{
 		"29/03/2026 03:00:00 (CEST) - 29/03/2026 03:15:00|2"), "03-29T00:45+15=0.001 03-29T01:00+15=0.002"},
 	{"new, spring, unmarked", prices, newENTSOE("29/03/2026 01:45:00 - 29/03/2026 03:00:00|1"), "03-29T00:45+15=0.001"},
 	{"new, autumn", prices, newENTSOE("25/10/2026 01:45:00 - 25/10/2026 02:00:00 (CEST)|1",
-		"25/10/2026 02:45:00 (CEST) - 25/10/2026 02:00:00 (CET)|2", "25/10/2026 02:00:00 (CET) - 25/10/2026 02:15:00 (CET)|3",
+		"25/10/2026 02:45:00 (CEST) - 25/10/2026 02:00:00 (CET)|2",
+		"25/10/2026 02:00:00 (CET) - 25/10/2026 02:15:00 (CET)|3",
 		"25/10/2026 02:45:00 (CET) - 25/10/2026 03:00:00|4"),
 		"10-24T23:45+15=0.001 10-25T00:45+15=0.002 10-25T01:00+15=0.003 10-25T01:45+15=0.004"},
 	{"offsets, spring", prices, "2026-03-29T01:00+01:00,0.001\n2026-03-29T03:00+02:00,0.002\n", hoursOfSpring},
-	{"a zone in the heading, autumn", prices, "time (CET/CEST),value\n2026-10-25 01:00,0.001\n2026-10-25 02:00,0.002\n" +
+	{"a heading's zone, autumn", prices, "time (CET/CEST),value\n2026-10-25 01:00,0.001\n2026-10-25 02:00,0.002\n" +
 		"2026-10-25 02:00,0.003\n2026-10-25 03:00,0.004\n", hoursOfAutumn},
 	{"the newest first, autumn", prices, "time (CET/CEST),value\n2026-10-25 03:00,0.004\n2026-10-25 02:00,0.003\n" +
 		"2026-10-25 02:00,0.002\n2026-10-25 01:00,0.001\n", hoursOfAutumn},
@@ -142,7 +144,8 @@ func yearOfQuarters(t testing.TB) (text string, start time.Time) {
 	file.WriteString(newENTSOEHeader)
 	for n, from := 0, start; from.Year() == 2026; n++ {
 		to := from.Add(15 * time.Minute)
-		fmt.Fprintf(&file, `"%s - %s","BZN|DE-LU","Sequence 1","%d","",""`+"\n", from.Format(stamp), to.Format(stamp), n)
+		const format = `"%s - %s","BZN|DE-LU","Sequence 1","%d","",""` + "\n"
+		fmt.Fprintf(&file, format, from.Format(stamp), to.Format(stamp), n)
 		from = to
 	}
 	return file.String(), start
@@ -221,12 +224,14 @@ var mistakes = []struct {
 	{carbon, "time,kgCO2/kWh\n", ":1: the unit in"},
 	{carbon, "2026-01-01T00:00Z,1\n2026-02-01T00:00Z,2\n", ":2: the rows are at least 744h0m0s apart"},
 	{carbon, maps, `:1: it has two carbon intensities; set carbon_column to "direct" or "life cycle"`},
-	{column(Direct), strings.Replace(maps, "SE,3.5", "NO,3.5", 1), `:3: its Zone id is "NO", but earlier rows have "SE"`},
+	{column(Direct), strings.Replace(maps, "SE,3.5", "NO,3.5", 1),
+		`:3: its Zone id is "NO", but earlier rows have "SE"`},
 	{carbon, oldENTSOEHeader, ":1: it holds prices, but is given as carbon_file"},
 	{prices, uk, ":1: it holds carbon intensities, but is given as price_file"},
 	{prices, "time,ct/kWh\n", ":1: the unit in"},
 	{prices, "start,end,value\n2026-01-02T00:00Z,2026-01-01T00:00Z,1\n", ":2: its end"},
-	{prices, oldENTSOE("29.03.2026 02:00 - 29.03.2026 03:00|5"), `:2: "29.03.2026 02:00": the clocks skipped that time`},
+	{prices, oldENTSOE("29.03.2026 02:00 - 29.03.2026 03:00|5"),
+		`:2: "29.03.2026 02:00": the clocks skipped that time`},
 	{prices, strings.Replace(oldENTSOEHeader, "CET/CEST", "MSK", 1), `:1: "MTU (MSK)" names none of the time zones`},
 	{prices, strings.Replace(newENTSOE("01/01/2026 00:00 - 01/01/2026 01:00|1", "01/01/2026 01:00 - 01/01/2026 02:00|1"),
 		"Sequence 1", "Sequence 2", 1), `:3: its Sequence is "Sequence 1", but earlier rows have "Sequence 2"`},
@@ -251,7 +256,8 @@ func TestWhatIsNoSmallFileIsRefusedUnread(t *testing.T) {
 		t.Fatal("cannot make the files")
 	}
 	for path, says := range map[string]string{
-		pipe: "not a regular file", t.TempDir(): "not a regular file", huge: "larger than 64 MiB", pipe + "x": "no such file",
+		pipe: "not a regular file", t.TempDir(): "not a regular file",
+		huge: "larger than 64 MiB", pipe + "x": "no such file",
 		saved(t, strings.Repeat("1769817600,1\n", maxLines+1)): "more than 1000000 lines",
 	} {
 		_, err := readFile(request{path: path})

@@ -93,7 +93,8 @@ func TestAMissingHourIsNeverZero(t *testing.T) {
 
 	settings.GramsPerKWh = 50
 	expect(t, loaded(t, settings).Of(Carbon, use), 0.400, "at a mean of 100 g/kWh (series.csv), weighed evenly over "+
-		"the time, with no PUE; the fixed carbon intensity stands in for 50% of the energy, which the file does not cover")
+		"the time, with no PUE; the fixed carbon intensity stands in for 50% of the energy, "+
+		"which the file does not cover")
 }
 
 func TestTheFixedFactorDoesNotHideABadFile(t *testing.T) {

@@ -17,6 +17,10 @@ type Term struct {
 	Amount     float64 // likewise
 }
 
+func (s stretch) sameFactor(other stretch) bool {
+	return s.rule == other.rule && s.origin == other.origin && s.factor == other.factor
+}
+
 // Terms lists the terms of the sum that Of makes, in order of time. There is one for each time in which a factor held.
 func (t Tariff) Terms(q Quantity, uses ...Use) []Term {
 	var pieces []piece
@@ -27,7 +31,7 @@ func (t Tariff) Terms(q Quantity, uses ...Use) []Term {
 	var merged []piece
 	for _, p := range pieces {
 		last := len(merged) - 1
-		if last < 0 || merged[last].rule != p.rule || merged[last].origin != p.origin || merged[last].factor != p.factor {
+		if last < 0 || !merged[last].sameFactor(p.stretch) {
 			merged = append(merged, p)
 			continue
 		}
