@@ -13,7 +13,7 @@ scancel --user=user1
 drained_of_jobs
 
 # Each copy has a node and jobs of its own.
-for original in $archive/{nodes,admin/running,records/*/running}/n1@lab.*; do
+for original in "$archive"/{nodes,admin/running,records/*/running}/n1@lab.*; do
 	awk -v original="$original" '{ text = text $0 "\n" } END {
 		for (n = 2; n <= 1000; n++) {
 			copy = text; path = original

@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -27,6 +28,14 @@ func markAt(at, measured int) api.Mark {
 	length := time.Duration(measured) * time.Minute
 	total := (100 * units.Watt).For(length)
 	return api.Mark{Time: minute(at), GPUs: api.Booked{Sensors: 2, Measured: 2 * length, Total: total, Jobs: total / 4}}
+}
+
+// marksAt takes the arguments of markAt for each mark.
+func marksAt(pairs ...int) (marks []api.Mark) {
+	for pair := range slices.Chunk(pairs, 2) {
+		marks = append(marks, markAt(pair[0], pair[1]))
+	}
+	return marks
 }
 
 // publish does so with a new worker, as a sidecar that has just started would.
@@ -54,19 +63,18 @@ func ofGPUs(m api.Mark) api.Booked { return m.GPUs }
 
 func TestABalanceCountsOnlyWhatWasMeasuredAndEachJouleOnce(t *testing.T) {
 	const perMinute = 6000 // joules
+	steady := marksAt(0, 0, 15, 15, 30, 30, 45, 45)
 	for name, c := range map[string]struct {
 		marks                           []api.Mark
 		from, to, measured, spread, gap int // in minutes
 	}{
-		"edges on marks":     {[]api.Mark{markAt(0, 0), markAt(15, 15), markAt(30, 30), markAt(45, 45)}, 15, 30, 15, 0, 0},
-		"edges between":      {[]api.Mark{markAt(0, 0), markAt(15, 15), markAt(30, 30), markAt(45, 45)}, 10, 33, 23, 8, 0},
-		"beyond the history": {[]api.Mark{markAt(15, 15), markAt(30, 30)}, 0, 60, 15, 0, 45},
-		"switched off":       {[]api.Mark{markAt(0, 0), markAt(10, 10), markAt(50, 10), markAt(60, 20)}, 0, 60, 20, 0, 40},
-		"a lost state file":  {[]api.Mark{markAt(0, 90), markAt(10, 100), markAt(12, 0), markAt(15, 3)}, 0, 15, 13, 0, 2},
-		"a pause, made up":   {[]api.Mark{markAt(0, 0), markAt(15, 5), markAt(30, 30)}, 0, 30, 30, 0, 0},
-		"a late recovery of time that the history has": {
-			[]api.Mark{markAt(0, 500), markAt(10, 510), markAt(11, 100), markAt(15, 515), markAt(30, 530)}, 0, 30, 25, 0, 5,
-		},
+		"edges on marks":       {steady, 15, 30, 15, 0, 0},
+		"edges between":        {steady, 10, 33, 23, 8, 0},
+		"beyond the history":   {steady[1:3], 0, 60, 15, 0, 45},
+		"switched off":         {marksAt(0, 0, 10, 10, 50, 10, 60, 20), 0, 60, 20, 0, 40},
+		"a lost state file":    {marksAt(0, 90, 10, 100, 12, 0, 15, 3), 0, 15, 13, 0, 2},
+		"a pause, made up":     {marksAt(0, 0, 15, 5, 30, 30), 0, 30, 30, 0, 0},
+		"time recovered again": {marksAt(0, 500, 10, 510, 11, 100, 15, 515, 30, 530), 0, 30, 25, 0, 5},
 	} {
 		got := balance(c.marks, api.Span{Start: minute(c.from), End: minute(c.to)}, ofGPUs)
 		joules := float64(c.measured * perMinute)
