@@ -34,7 +34,8 @@ func TestOtherFilesAreNoRuns(t *testing.T) {
 }
 
 func TestAJobsIDIsNeverAFile(t *testing.T) {
-	for argument, want := range map[string]bool{"12": false, "12_3.0": false, "12.batch": false, "./12": true, "a.json": true} {
+	isFile := map[string]bool{"12": false, "12_3.0": false, "12.batch": false, "./12": true, "a.json": true}
+	for argument, want := range isFile {
 		if namesFile(argument) != want {
 			t.Errorf("%s gave %v", argument, !want)
 		}

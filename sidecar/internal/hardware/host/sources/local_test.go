@@ -236,8 +236,9 @@ func TestCrayIsReadAgainIfItsFilesChangedMeanwhile(t *testing.T) {
 			return
 		}
 		sys.write(crayDir, "freshness", "2")
+		err = os.Rename(filepath.Join(sys.root, crayDir, "next"), energy) // before the second read can begin
 		fmt.Fprintln(pipe, "9 J")
-		if err := errors.Join(os.Rename(filepath.Join(sys.root, crayDir, "next"), energy), pipe.Close()); err != nil {
+		if err := errors.Join(err, pipe.Close()); err != nil {
 			t.Error(err)
 		}
 	}()
