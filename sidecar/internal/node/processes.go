@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/hardware/gpu"
-	"github.com/stepwatt/stepwatt/sidecar/internal/measure/sampler"
 	"github.com/stepwatt/stepwatt/sidecar/internal/node/accounting"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 )
@@ -16,7 +15,7 @@ const identifyEvery = 2 * time.Second
 
 // refreshProcessList makes a new list if the last is old, or a GPU has a process that is not in it.
 func (n *Node) refreshProcessList() {
-	reports := n.sampler.Reports()
+	listed := n.sampler.ListedProcesses()
 	n.mu.Lock()
 	last := n.accounting.Processes()
 	n.mu.Unlock()
@@ -24,8 +23,7 @@ func (n *Node) refreshProcessList() {
 		_, known := last.Identities[process.PID]
 		return !known
 	}
-	hasNew := func(report sampler.Report) bool { return slices.ContainsFunc(report.ProcessMemory, isNew) }
-	if n.Now()-last.At < identifyEvery && !slices.ContainsFunc(reports, hasNew) {
+	if n.Now()-last.At < identifyEvery && !slices.ContainsFunc(listed, isNew) {
 		return
 	}
 	list := n.listProcesses()

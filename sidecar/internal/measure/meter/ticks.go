@@ -118,7 +118,7 @@ func (c *tickClock) learn(first, second counterRead) {
 	if len(c.guesses) == 0 {
 		c.guessEverything(first.began)
 	}
-	var kept []guess
+	kept := make([]guess, 0, len(c.guesses))
 	for _, g := range c.guesses {
 		from, to := first.began, second.ended
 		if !ticked {

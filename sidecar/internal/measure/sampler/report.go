@@ -33,6 +33,18 @@ func (s *Sampler) Reports() []Report {
 	return reports
 }
 
+// ListedProcesses gives the processes in all the sensors' reports.
+func (s *Sampler) ListedProcesses() (processes []gpu.ProcessMemory) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, x := range s.sensors {
+		if len(x.processMemory) > 0 {
+			processes = append(processes, s.report(x).ProcessMemory...)
+		}
+	}
+	return processes
+}
+
 // ReportsOf describes those of these sensors that have been seen.
 func (s *Sampler) ReportsOf(ids []string) []Report {
 	s.mu.Lock()

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/kernelfile"
 )
 
 // census is one look at a step's processes.
@@ -106,11 +106,11 @@ func (c *census) addDescendants(r *reading, strangers map[int]bool) error {
 
 // uptime is in ticks, on the clock of a process's start.
 func (r *Reader) uptime() (uint64, error) {
-	text, err := os.ReadFile(filepath.Join(r.procRoot, "uptime"))
+	text, err := kernelfile.Start(r.procRoot + "/uptime")
 	if err != nil {
 		return 0, err
 	}
-	seconds, _, _ := strings.Cut(string(text), " ")
+	seconds, _, _ := strings.Cut(text, " ")
 	uptime, err := time.ParseDuration(seconds + "s")
 	return uint64(uptime / tick), err
 }

@@ -1,8 +1,11 @@
 package cputime
 
 import (
-	"math"
+	"fmt"
+	"strings"
 	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/kernelfile"
 )
 
 // Node is how busy the whole node has been.
@@ -18,16 +21,18 @@ func (r *Reader) Node() (Node, error) {
 	if r.procErr != nil {
 		return Node{}, r.procErr
 	}
-	stat, err := r.proc.Stat()
+	text, err := kernelfile.Whole(r.procRoot + "/stat")
 	if err != nil {
 		return Node{}, err
 	}
-	all := stat.CPUTotal
-	seconds := all.User + all.Nice + all.System + all.IRQ + all.SoftIRQ // a guest's time is in User and Nice
-	ticks := math.Round(seconds / tick.Seconds())
+	var user, nice, system, idle, ioWait, irq, softIRQ int64 // a guest's time is in user and nice
+	_, err = fmt.Sscanf(text, "cpu %d %d %d %d %d %d %d", &user, &nice, &system, &idle, &ioWait, &irq, &softIRQ)
+	if err != nil {
+		return Node{}, fmt.Errorf("%s/stat: %w", r.procRoot, err)
+	}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.busyTicks = max(r.busyTicks, int64(ticks))
-	return Node{Busy: time.Duration(r.busyTicks) * tick, CPUs: len(stat.CPU)}, nil
+	r.busyTicks = max(r.busyTicks, user+nice+system+irq+softIRQ)
+	return Node{Busy: time.Duration(r.busyTicks) * tick, CPUs: strings.Count(text, "\ncpu")}, nil
 }

@@ -9,7 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/kernelfile"
 )
 
 // place is where a step's cgroups are. The zero value is that of a step that has none, or none yet.
@@ -94,11 +97,11 @@ func (p place) counter() (time.Duration, error) {
 		return time.Duration(nanoseconds), err
 	}
 	path := filepath.Join(p.tasksDir("cpu"), "cpu.stat")
-	text, err := os.ReadFile(path)
+	text, err := kernelfile.Start(path)
 	if err != nil {
 		return 0, err
 	}
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.Lines(text) {
 		value, found := strings.CutPrefix(line, "usage_usec ")
 		if found {
 			microseconds, err := strconv.ParseInt(strings.TrimSpace(value), 10, 64)
@@ -111,24 +114,33 @@ func (p place) counter() (time.Duration, error) {
 // trackedPIDs lists the processes in the step's freezer. The step's user owns its directory, and can make more
 // cgroups below it.
 func (p place) trackedPIDs() []int {
-	var pids []int
-	// A directory that cannot be read has just been removed, which an occupied one cannot be.
-	_ = filepath.WalkDir(p.tasksDir("freezer"), func(path string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() {
-			text, _ := os.ReadFile(filepath.Join(path, "cgroup.procs"))
-			pids = append(pids, numbers(strings.Fields(string(text)))...)
+	return pidsBelow(p.tasksDir("freezer"))
+}
+
+// pidsBelow passes over a directory that cannot be read. It has just been removed, which an occupied one cannot be.
+func pidsBelow(dir string) []int {
+	const linksOfLeaf = 2 // a cgroup has one more for each below it
+	text, _ := kernelfile.Whole(dir + "/cgroup.procs")
+	pids := numbers(strings.Fields(text))
+	var info syscall.Stat_t
+	if err := syscall.Stat(dir, &info); err != nil || info.Nlink == linksOfLeaf {
+		return pids
+	}
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			pids = append(pids, pidsBelow(filepath.Join(dir, entry.Name()))...)
 		}
-		return nil
-	})
+	}
 	return pids
 }
 
 func readNumber(path string) (int64, error) {
-	text, err := os.ReadFile(path)
+	text, err := kernelfile.Start(path)
 	if err != nil {
 		return 0, err
 	}
-	return strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
+	return strconv.ParseInt(strings.TrimSpace(text), 10, 64)
 }
 
 // numbers gives those of the words that are numbers.

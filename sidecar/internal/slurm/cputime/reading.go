@@ -3,10 +3,12 @@ package cputime
 import (
 	"errors"
 	"io/fs"
+	"strconv"
 	"sync/atomic"
 	"syscall"
 	"time"
 
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/kernelfile"
 	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 )
 
@@ -42,6 +44,9 @@ func (r *reading) finished() bool {
 
 // await returns when the reading has finished, or has had this long.
 func (r *reading) await(wait time.Duration) {
+	if r.finished() {
+		return
+	}
 	select {
 	case <-r.done:
 	case <-time.After(wait - time.Since(r.began)):
@@ -81,24 +86,11 @@ func (r *reading) process(pid int) (process, error) {
 	}
 	r.current.Store(&attempt{pid, time.Now()})
 	defer r.current.Store(nil)
-	handle, err := r.proc.Proc(pid)
+	text, err := kernelfile.Start(r.procRoot + "/" + strconv.Itoa(pid) + "/stat")
 	if err != nil {
 		return process{}, goneIfMissing(err)
 	}
-	stat, err := handle.Stat()
-	if err != nil {
-		return process{}, goneIfMissing(err)
-	}
-	if stat.State == "X" { // its time has just been added to its parent's
-		return process{}, errGone
-	}
-	return process{
-		processID: processID{pid, stat.Starttime},
-		parent:    stat.PPID,
-		own:       time.Duration(stat.UTime+stat.STime) * tick,
-		reaped:    time.Duration(stat.CUTime+stat.CSTime) * tick,
-		hasReaped: stat.CMinFlt > 0,
-	}, nil
+	return parseStat(pid, text)
 }
 
 func goneIfMissing(err error) error {

@@ -10,8 +10,7 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/kernelfile"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
 	"github.com/stepwatt/stepwatt/sidecar/internal/hardware/host"
@@ -21,20 +20,9 @@ import (
 // Microjoules is the KiloCount of a counter that counts microjoules.
 const Microjoules units.Energy = 1024
 
-// read gives the start of a file. It runs several times a second for ever, so it makes three system calls where
-// os.ReadFile would make about ten.
 func read(path string) (string, error) {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return "", &os.PathError{Op: "open", Path: path, Err: err}
-	}
-	defer func() { _ = unix.Close(fd) }()
-	var buffer [256]byte
-	length, err := unix.Read(fd, buffer[:])
-	if err != nil {
-		return "", &os.PathError{Op: "read", Path: path, Err: err}
-	}
-	return strings.TrimSpace(string(buffer[:length])), nil
+	text, err := kernelfile.Start(path)
+	return strings.TrimSpace(text), err
 }
 
 // Text gives a file's text, made safe to print, or "" if it cannot be read.
