@@ -59,7 +59,8 @@ for release; do
 	compile -isystem "$stage/slurm/include" -o "$stage/bin/nodeenergy" testdata/nodeenergy/nodeenergy.c \
 		"$(tree_of "$release")/$libdir/libslurm.so" -Wl,--allow-shlib-undefined
 	compile -isystem "$stage/slurm/include" -rdynamic -o "$stage/bin/fakestepd" testdata/fakestepd/fakestepd.c
-	mv "$stage/stepwatt" "$stage/bin/"
-	mv "$stage/libstepwatt.so" "$stage/plugins/"
-	rm -r "$stage/slurm"
+	# As make install does. The kernel maps a file that the linker has just written in 2 MiB pieces, unlike any other.
+	install "$stage/stepwatt" "$stage/bin/"
+	install -m 644 "$stage/libstepwatt.so" "$stage/plugins/"
+	rm -r "$stage"/{slurm,stepwatt,libstepwatt.so}
 done

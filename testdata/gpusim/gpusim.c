@@ -42,7 +42,7 @@ static const struct setting {
 	SETTING(loss, NULL), SETTING(module, NULL), SETTING(partitions, NULL), SETTING(secondary, NULL), SETTING(bus, NULL),
 	SETTING(power_reads, NULL), SETTING(counter_reads, NULL), SETTING(process_lists, NULL),
 	SETTING(tenant_lists, NULL), SETTING(leftover, NULL), SETTING(bmc, NULL), SETTING(latency, NULL),
-	SETTING(kfd, NULL), SETTING(recovery, NULL),
+	SETTING(kfd, NULL), SETTING(recovery, NULL), SETTING(waits, NULL), SETTING(waits_cpu_ns, NULL),
 };
 
 static struct sim *sim;

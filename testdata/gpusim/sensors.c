@@ -1,5 +1,6 @@
 /* What a GPU's sensors show of the truth: late and in part when they are healthy, and wrongly when told to. */
 #include <stdlib.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "sim.h"
@@ -114,6 +115,23 @@ static int64_t call_ns(const struct gpu *gpu)
 	return profile->call * (0.5 + chance());
 }
 
+static int64_t thread_cpu_ns(void)
+{
+	struct timespec used;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+	return used.tv_sec * SECOND + used.tv_nsec;
+}
+
+static void wait_for_driver(struct gpu *gpu)
+{
+	const int64_t before = thread_cpu_ns();
+
+	usleep(call_ns(gpu) / 1000);
+	gpu->waits++;
+	gpu->waits_cpu_ns += thread_cpu_ns() - before;
+}
+
 int64_t sim_call(struct gpu *gpu)
 {
 	int64_t began, ended;
@@ -122,7 +140,7 @@ int64_t sim_call(struct gpu *gpu)
 		usleep(10000);
 	began = sim_now();
 	if (gpu->latency >= 0)
-		usleep(call_ns(gpu) / 1000);
+		wait_for_driver(gpu);
 	if (gpu->fault == FAULT_CRASH)
 		abort();
 	ended = sim_now();

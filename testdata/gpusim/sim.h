@@ -109,6 +109,7 @@ struct gpu {
 	_Atomic int64_t counter_base;
 	int64_t counter_truth, stuck_milliwatts;
 	_Atomic int64_t power_reads, counter_reads, process_lists, tenant_lists;
+	_Atomic int64_t waits, waits_cpu_ns; /* calls that slept for the driver, and the CPU time which that took */
 };
 
 /* An attempt to set a control. The sum is that of the node's limits afterwards. */

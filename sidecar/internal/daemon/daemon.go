@@ -9,7 +9,6 @@ import (
 	"os/signal"
 	"os/user"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,6 +21,7 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/snapshot"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/logqueue"
 	"github.com/stepwatt/stepwatt/sidecar/internal/daemon/config"
+	"github.com/stepwatt/stepwatt/sidecar/internal/daemon/overhead"
 	"github.com/stepwatt/stepwatt/sidecar/internal/daemon/profiler"
 	"github.com/stepwatt/stepwatt/sidecar/internal/daemon/server"
 	"github.com/stepwatt/stepwatt/sidecar/internal/hardware/host"
@@ -35,8 +35,8 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/wire"
 )
 
-// maxCores keeps the garbage collector and the scheduler off the rest of a large node.
-const maxCores = 4
+// startupTime is long enough for the sensors to be found, and the state to be read.
+const startupTime = 15 * time.Second
 
 // noAdminGroup stands for the admin group's ID while none is configured or it has not been looked up yet.
 const noAdminGroup = -1
@@ -99,13 +99,12 @@ func Run(configPath string) error {
 	signal.Notify(hangUps, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE) // a log reader that goes away must not take the accounts with it
 
-	cores := min(runtime.GOMAXPROCS(0), maxCores)
-	runtime.GOMAXPROCS(cores)
-
 	cfg, err := config.Load(configPath)
 	if err != nil {
 		return ConfigError{err}
 	}
+	overhead.TuneRuntime(cfg.Workers)
+	time.AfterFunc(startupTime, overhead.ReleaseStartup)
 	d := &daemon{
 		configPath:  configPath,
 		paths:       systemPaths,
@@ -244,7 +243,7 @@ func (d *daemon) reload() {
 	d.log.Info("reloaded the configuration")
 	if cfg.AtStart != d.atStart {
 		const needRestart = "sampling.workers, state.dir, log.format, energy.host, energy.meter, " +
-			"[access], [archive], [metrics], [ipmi], [redfish], [nvidia], [amd] and [intel]"
+			"[sidecar], [access], [archive], [metrics], [ipmi], [redfish], [nvidia], [amd] and [intel]"
 		d.log.Warn(needRestart + " change only with a restart")
 	}
 	d.level.SetLevel(cfg.LogLevel)

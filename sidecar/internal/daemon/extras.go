@@ -13,6 +13,7 @@ import (
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/daemon/config"
+	"github.com/stepwatt/stepwatt/sidecar/internal/daemon/overhead"
 	"github.com/stepwatt/stepwatt/sidecar/internal/daemon/server"
 )
 
@@ -24,6 +25,9 @@ func (d *daemon) startExtras(ctx context.Context) {
 	if d.archiver != nil {
 		d.archiver.Publish(ctx, d.node, d.atStart.StateDir)
 		go d.archiver.Run(ctx, func() []api.GPU { return d.node.Status(api.Nobody).GPUs })
+	}
+	if d.atStart.CPUs != "" {
+		go overhead.Pin(ctx, d.atStart.CPUs, d.log)
 	}
 	if d.atStart.AdminGroup != "" {
 		go d.keepTrying(ctx, "looking up access.group", d.lookUpAdminGroup)

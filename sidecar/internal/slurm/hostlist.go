@@ -79,6 +79,16 @@ func expandRanges(ranges string) (numbers []string, ok bool) {
 	return numbers, true
 }
 
+// ListCores lists the numbers in a text such as "0-3, 8". It is nil for anything else.
+func ListCores(list string) (cores []int) {
+	numbers, _ := expandRanges(strings.ReplaceAll(list, ", ", ","))
+	for _, text := range numbers {
+		number, _ := strconv.Atoi(text)
+		cores = append(cores, number)
+	}
+	return cores
+}
+
 // CountCores counts a list such as "0-3,8". It is 0 for anything else.
 func CountCores(list string) int {
 	cores, _ := expandRanges(list)

@@ -128,24 +128,46 @@ func IsSlurmdName(name string) bool {
 	return name == "slurmd" || strings.HasPrefix(name, "slurmd-")
 }
 
-// RunningSlurmds lists the slurmd processes that are running. It counts only root's, because any user can give a
-// process that name.
+// RunningSlurmds lists the slurmd processes that are running.
 func RunningSlurmds(procRoot string) (found []Slurmd) {
+	for _, process := range slurmdProcesses(procRoot) {
+		args, _ := process.CmdLine()
+		if len(args) > 0 {
+			found = append(found, parseSlurmd(args[1:]))
+		}
+	}
+	return found
+}
+
+// SlurmdProcess finds a running slurmd, and searches again only once that one has gone.
+type SlurmdProcess struct{ found []procfs.Proc }
+
+// PID is 0 if no slurmd runs.
+func (s *SlurmdProcess) PID(procRoot string) int {
+	if len(s.found) == 0 || !isSlurmd(s.found[0]) {
+		s.found = slurmdProcesses(procRoot)
+	}
+	if len(s.found) == 0 {
+		return 0
+	}
+	return s.found[0].PID
+}
+
+func slurmdProcesses(procRoot string) []procfs.Proc {
 	proc, err := procfs.NewFS(procRoot)
 	if err != nil {
 		return nil
 	}
 	processes, _ := proc.AllProcs()
-	for _, process := range processes {
-		name, _ := process.Comm()
-		if !IsSlurmdName(name) {
-			continue
-		}
-		status, err := process.NewStatus()
-		args, _ := process.CmdLine()
-		if err == nil && status.UIDs[0] == 0 && len(args) > 0 {
-			found = append(found, parseSlurmd(args[1:]))
-		}
+	return slices.DeleteFunc(processes, func(process procfs.Proc) bool { return !isSlurmd(process) })
+}
+
+// isSlurmd counts only root's processes, because any user can give a process that name.
+func isSlurmd(process procfs.Proc) bool {
+	name, _ := process.Comm()
+	if !IsSlurmdName(name) {
+		return false
 	}
-	return found
+	status, err := process.NewStatus()
+	return err == nil && status.UIDs[0] == 0
 }

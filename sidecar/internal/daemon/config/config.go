@@ -46,6 +46,7 @@ type Config struct {
 // AtStart holds the settings that a reload cannot change.
 type AtStart struct {
 	Workers                 int
+	CPUs                    string // "" for any
 	Vendors                 vendors.Settings
 	Sources                 sources.Settings
 	StateDir                string
@@ -172,6 +173,7 @@ func (c *Config) keys() map[string]setter {
 		"amd.enabled":                       boolean(&c.Vendors.AMD.Enabled),
 		"amd.library":                       path(&c.Vendors.AMD.Library, optional),
 		"intel.enabled":                     boolean(&c.Vendors.Intel.Enabled),
+		"sidecar.cpus":                      cpus(&c.CPUs),
 		"state.dir":                         path(&c.StateDir, required),
 		"state.keep_days":                   count(&c.KeepDays, 36500),
 		"state.keep_megabytes":              count(&c.KeepMegabytes, 1<<20),

@@ -14,6 +14,7 @@ import (
 	"unicode"
 
 	"github.com/stepwatt/stepwatt/cgo/claim"
+	"github.com/stepwatt/stepwatt/sidecar/internal/daemon/overhead"
 	"github.com/stepwatt/stepwatt/sidecar/internal/governor"
 )
 
@@ -138,6 +139,18 @@ func words(target *string) setter {
 			return refuse(value, "a line of text, up to 100 bytes long")
 		}
 		*target = strings.TrimSpace(text)
+		return nil
+	}
+}
+
+func cpus(target *string) setter {
+	return func(value any) error {
+		text := strings.TrimSpace(fmt.Sprint(value))
+		_, isList := overhead.ParseCPUs(text)
+		if !isList && text != "" && text != overhead.AsSlurmd {
+			return refuse(value, `%q, or a list of CPUs such as "0-1,64"`, overhead.AsSlurmd)
+		}
+		*target = text
 		return nil
 	}
 }
