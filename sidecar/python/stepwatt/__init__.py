@@ -39,7 +39,7 @@ _MAX_UNTIMED_NAMES = 256
 _SEND_EVERY = 0.2
 _ANSWER_LIMIT = 1.0
 _RESTART_TIME = 2.0  # a sidecar that is silent for longer is taken to be down
-_RESULT_LIMIT = 4.0
+_RESULT_LIMIT = 3.5
 _ASK_EVERY = 0.1
 
 _Json = dict[str, Any]
@@ -159,7 +159,7 @@ class _Sender:
     def begin(self, name: str, counts: dict[str, float]) -> str | None:
         """Gives the phase's id, or None if it will not be timed."""
         if not _is_name(name):
-            _warn("name", f"the phase {name!r:.80} is left out: a name is printable text of up to {_MAX_NAME} characters")
+            _warn("name", f"the phase {name!r:.80} is left out: a name has up to {_MAX_NAME} printable characters")
             return None
         with self._changed:
             if self._waiting_by_name[name] >= _MAX_WAITING_BY_NAME or len(self._waiting) >= 2 * _MAX_WAITING:
@@ -264,17 +264,18 @@ class _Sender:
 
     def result(self, phase_id: str) -> _Json | None:
         """Gives the sidecar's last word on a phase, or None if it has not come in time."""
-        deadline = time.monotonic() + _RESULT_LIMIT
+        began = time.monotonic()
         if not self._flush():
             return None
-        while not self._down and time.monotonic() < deadline - _ASK_EVERY:
+        while not self._down and time.monotonic() - began < _RESULT_LIMIT:
             try:
                 status, answer = _request(f"GET /v1/marks/{phase_id}")
             except OSError as error:
-                self._give_up(error)
-                break
-            if status != 200 or answer.get("settled"):
-                return answer
+                if time.monotonic() - began >= _RESTART_TIME:
+                    self._give_up(error)
+            else:
+                if status != 200 or answer.get("settled"):
+                    return answer
             time.sleep(_ASK_EVERY)
         return None
 

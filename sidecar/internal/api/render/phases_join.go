@@ -40,7 +40,11 @@ func joinByName(all []api.Phase, join func(a, b api.Phase) api.Phase) (joined []
 			continue
 		}
 		positions[phase.Name] = len(joined)
+		phase.Series = slices.Clone(phase.Series)
 		joined = append(joined, phase)
+	}
+	for _, phase := range joined {
+		slices.SortStableFunc(phase.Series, byStart)
 	}
 	slices.SortStableFunc(joined, func(a, b api.Phase) int { return byStart(firstStretch(a), firstStretch(b)) })
 	return joined
@@ -50,18 +54,12 @@ func byStart(a, b api.Stretch) int { return a.Start.Compare(b.Start) }
 
 // addPhase adds up two steps' figures.
 func addPhase(a, b api.Phase) api.Phase {
-	sum := joinPhase(a, b)
+	sum := addWork(a, b)
 	sum.Seconds = a.Seconds + b.Seconds
 	sum.GapSeconds = a.GapSeconds + b.GapSeconds
 	sum.Times = a.Times + b.Times
-	sum.Series = interleave(a.Series, b.Series)
+	sum.Series = append(a.Series, b.Series...)
 	return sum
-}
-
-func interleave(a, b []api.Stretch) []api.Stretch {
-	all := slices.Concat(a, b)
-	slices.SortStableFunc(all, byStart)
-	return all
 }
 
 func firstStretch(phase api.Phase) api.Stretch {
@@ -73,6 +71,16 @@ func firstStretch(phase api.Phase) api.Stretch {
 
 // joinPhase adds up two nodes' joules and counts. The nodes work side by side, so the time is the longer one.
 func joinPhase(a, b api.Phase) api.Phase {
+	sum := addWork(a, b)
+	sum.Seconds = max(a.Seconds, b.Seconds)
+	sum.GapSeconds = max(a.GapSeconds, b.GapSeconds)
+	sum.Times = max(a.Times, b.Times)
+	sum.Series = joinSeries(a.Series, b.Series)
+	return sum
+}
+
+// addWork adds up all but the times.
+func addWork(a, b api.Phase) api.Phase {
 	counts := map[string]float64{}
 	maps.Copy(counts, a.Counts)
 	for name, count := range b.Counts {
@@ -80,10 +88,9 @@ func joinPhase(a, b api.Phase) api.Phase {
 	}
 	return api.Phase{
 		Name: a.Name, Within: cmp.Or(a.Within, b.Within), Counts: counts,
-		Seconds: max(a.Seconds, b.Seconds), Untimed: a.Untimed + b.Untimed,
-		Times: max(a.Times, b.Times), Joules: addKnown(a.Joules, b.Joules),
+		Untimed:  a.Untimed + b.Untimed,
+		Joules:   addKnown(a.Joules, b.Joules),
 		TooShort: a.TooShort || b.TooShort, Doubtful: a.Doubtful || b.Doubtful,
-		GapSeconds: max(a.GapSeconds, b.GapSeconds), Series: joinSeries(a.Series, b.Series),
 	}
 }
 
@@ -91,7 +98,7 @@ func joinPhase(a, b api.Phase) api.Phase {
 func joinSeries(a, b []api.Stretch) []api.Stretch {
 	paired := slices.EqualFunc(a, b, func(x, y api.Stretch) bool { return x.Times == y.Times })
 	if !paired {
-		return interleave(a, b)
+		return append(a, b...)
 	}
 	joined := slices.Clone(a)
 	for i, other := range b {

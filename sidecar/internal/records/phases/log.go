@@ -84,6 +84,7 @@ func New(began time.Duration) *Log { return &Log{Entered: level{At: began}} }
 // Add takes marks that have passed their Check. wall is the wall clock's time now. It says why, if any of them was
 // left out.
 func (l *Log) Add(from Process, marks []api.PhaseMark, now time.Duration, wall time.Time) (refused string) {
+	known := len(l.Waiting)
 	for _, m := range marks {
 		at := now
 		if m.At > 0 {
@@ -91,6 +92,7 @@ func (l *Log) Add(from Process, marks []api.PhaseMark, now time.Duration, wall t
 		}
 		refused = cmp.Or(l.add(from, m, at, now), refused)
 	}
+	l.sortWaiting(known)
 	l.Refused = cmp.Or(l.Refused, refused)
 	return refused
 }
@@ -123,15 +125,22 @@ func (l *Log) add(from Process, m api.PhaseMark, at, now time.Duration) (refused
 		}
 	}
 	if m.Untimed == 0 {
-		l.wait(next)
+		l.Waiting = append(l.Waiting, next)
 	}
 	return refused
 }
 
-// wait puts a mark after all that are no later.
-func (l *Log) wait(m mark) {
-	i := sort.Search(len(l.Waiting), func(i int) bool { return l.Waiting[i].At > m.At })
-	l.Waiting = slices.Insert(l.Waiting, i, m)
+// sortWaiting merges the marks from this position on into the earlier ones, in one pass. Each goes after all that
+// are no later.
+func (l *Log) sortWaiting(from int) {
+	added := slices.Clone(l.Waiting[from:])
+	slices.SortStableFunc(added, func(a, b mark) int { return cmp.Compare(a.At, b.At) })
+	for i, m := range slices.Backward(added) {
+		place := sort.Search(from, func(j int) bool { return l.Waiting[j].At > m.At })
+		copy(l.Waiting[place+i+1:], l.Waiting[place:from])
+		l.Waiting[place+i] = m
+		from = place
+	}
 }
 
 // sender is nil if there are too many.
@@ -180,7 +189,8 @@ func (l *Log) Processes() (processes []Process) {
 // Exited ends the phases that a process has left open. They are doubtful, as it is not known when it went.
 func (l *Log) Exited(process Process, now time.Duration) {
 	l.Senders = slices.DeleteFunc(l.Senders, func(s sender) bool { return s.Process == process })
-	l.wait(mark{key: key{Process: process}, At: now, Exit: true, Doubtful: true, arrived: now})
+	// No mark is later than now, so the order holds.
+	l.Waiting = append(l.Waiting, mark{key: key{Process: process}, At: now, Exit: true, Doubtful: true, arrived: now})
 }
 
 // Settle enters up to so many of the marks whose energy is known, and says how many it did. listening is when this

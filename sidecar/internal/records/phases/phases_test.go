@@ -156,6 +156,12 @@ func TestMarksBecomePhases(t *testing.T) {
 			s.wait(3 * time.Second)
 			s.mark(1, mark{Name: "a", At: float64(booted.Unix() + 1)})
 		}},
+		{"batches are merged", "a x2 2.00s 200J; c x1 1.00s 100J; b x1 1.00s 100J; outside 1.00s 100J", func(s *step) {
+			s.wait(5 * time.Second)
+			at := func(name string, second int64) mark { return mark{Name: name, At: float64(booted.Unix() + second)} }
+			s.Add(Process{}, []mark{at("a", 1), at("c", 3)}, s.now, booted.Add(s.now))
+			s.Add(Process{}, []mark{at("a", 4), at("b", 2)}, s.now, booted.Add(s.now))
+		}},
 		{"but none before the last", "a x1 2.00s 200J; b x1 2.00s 200J doubtful; outside 2.00s 200J", func(s *step) {
 			s.wait(2 * time.Second)
 			s.mark(1, mark{Name: "a"})
