@@ -154,7 +154,7 @@ func (t tidying) addTo(command *cobra.Command) {
 		}
 		fmt.Fprintln(command.OutOrStdout(), t.describe(outcome, before, *dryRun))
 		if outcome.Problems > 0 {
-			return fmt.Errorf("some files were left as they were, because of %s", term.Count(outcome.Problems, "problem"))
+			return fmt.Errorf("some files were left alone, because of %s", term.Count(outcome.Problems, "problem"))
 		}
 		return nil
 	}

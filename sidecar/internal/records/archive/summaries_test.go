@@ -19,7 +19,8 @@ const summedUp = `{"cluster": "c", "node": "n1", "job": 7, "restarts": 1, "uid":
 	"unmetered_gpus": 1, "partial": true, "interrupted": true,
 	"host": {"parts": [{"part": "cpu", "source": "rapl", "method": "counter", "joules": 5, "gap_seconds": 1.5,
 		"doubtful": true, "doubts": [{"cause": "a", "margin_joules": 2}]}]},
-	"sensors": [{"indexes": [0, 1], "scope": "gpu", "method": "counter", "joules": 0, "gap_seconds": 3, "doubtful": true,
+	"sensors": [{"indexes": [0, 1], "scope": "gpu", "method": "counter", "joules": 0, "gap_seconds": 3,
+		"doubtful": true,
 		"doubts": [{"cause": "b"}], "mean_watts": 70.25, "evidence": {"size": 1, "sensor_size": 2, "share": 3},
 		"parts": [{"index": 1, "part": 1, "mean_busy_percent": 50, "busy_readings": 9, "peak_memory_bytes": 85899345920}],
 		"gpu": {"vendor": "amd", "name": "MI250X", "parts": [{"mig_instance": "1g", "memory_bytes": 5}]},
@@ -51,7 +52,8 @@ func TestSummariesHaveTheRecordsExactFigures(t *testing.T) {
 func TestTheVersionOfSummariesChangesWithTheirForm(t *testing.T) {
 	record := summedUpRecord()
 	sum := crc32.ChecksumIEEE(appendSummary(nil, 7, api.JobItself, &record, true))
-	expectSame(t, "packs that have been written would be misread", fmt.Sprintf("%s %08x", summaryVersion, sum), "v1 181c6e09")
+	got := fmt.Sprintf("%s %08x", summaryVersion, sum)
+	expectSame(t, "packs that have been written would be misread", got, "v1 181c6e09")
 }
 
 func TestSummariesFindEachJobAmongLooseAndPackedOnesInAnyOrder(t *testing.T) {

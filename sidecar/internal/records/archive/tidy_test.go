@@ -31,9 +31,10 @@ func ranOn(number int, uid, job uint32, step string) api.Usage {
 	return record
 }
 
-func taskOn(number int, uid, job uint32, task string) api.Usage {
+// taskOn is the batch step of the task 999_1.
+func taskOn(number int, uid, job uint32) api.Usage {
 	record := ranOn(number, uid, job, "batch")
-	record.Snapshot = &snapshot.Snapshot{Step: snapshot.Step{ArrayTask: task}}
+	record.Snapshot = &snapshot.Snapshot{Step: snapshot.Step{ArrayTask: "999_1"}}
 	return record
 }
 
@@ -91,17 +92,18 @@ var mixedNames = []string{"7", "8", "9", "999_1", "1001", "1002", "100003"}
 func mixedSite(t *testing.T) *site {
 	s := newSite(t).withAdmins()
 	me, other := jobOwner(), jobOwner()+1
-	s.write(ranOn(0, me, 7, "0"), ranOn(0, other, 8, ""), taskOn(0, me, 1001, "999_1"))
+	s.write(ranOn(0, me, 7, "0"), ranOn(0, other, 8, ""), taskOn(0, me, 1001))
 	s.pack(day(1))
 	s.write(ranOn(0, me, 7, "100"), ranOn(0, me, 7, ""), ranOn(9, me, 8, ""), ranOn(9, other, 9, ""))
-	s.write(taskOn(0, me, 1001, "999_1"), taskOn(2, me, 1002, "999_1"), ranOn(2, other, 100003, ""))
+	s.write(taskOn(0, me, 1001), taskOn(2, me, 1002), ranOn(2, other, 100003, ""))
 	return s
 }
 
 func describe(records []api.Usage) string {
 	var lines []string
 	for _, r := range records {
-		lines = append(lines, fmt.Sprintf("%s of %d on day %d", r.ID(), *r.UID-jobOwner(), r.Start.Sub(day(0))/(24*time.Hour)))
+		days := r.Start.Sub(day(0)) / (24 * time.Hour)
+		lines = append(lines, fmt.Sprintf("%s of %d on day %d", r.ID(), *r.UID-jobOwner(), days))
 	}
 	slices.Sort(lines)
 	return strings.Join(lines, ", ")
@@ -180,7 +182,8 @@ func TestPruningKeepsTheEarlyStepsOfAJobThatEndedLaterOrStillRuns(t *testing.T) 
 	must(0, os.WriteFile(filepath.Join(running, "n1.jsonl"), must(json.Marshal(recordOf(jobOwner(), 8, ""))), 0o644))
 	expectSame(t, "the outcome", s.prune(day(5)), Outcome{Jobs: 1, Records: 1})
 	view := s.view("7", "8", "9")
-	expectSame(t, "the steps", []string{view["7 steps"], view["8 steps"], view["9 steps"]}, []string{"[0 job]", "[0]", "[]"})
+	expectSame(t, "the steps", []string{view["7 steps"], view["8 steps"], view["9 steps"]},
+		[]string{"[0 job]", "[0]", "[]"})
 }
 
 func TestPruningTakesWholeMonthsOfHistoryAndTheFilesOfSilentNodes(t *testing.T) {
@@ -262,7 +265,7 @@ func TestPruningCanBeKilledAtAnyStep(t *testing.T) {
 
 func TestARecordThatIsWrittenAtAnyStepIsKept(t *testing.T) {
 	t.Parallel()
-	late := []api.Usage{ranOn(9, jobOwner(), 7, "101"), taskOn(9, jobOwner(), 1001, "999_1"), ranOn(9, jobOwner()+2, 7, "")}
+	late := []api.Usage{ranOn(9, jobOwner(), 7, "101"), taskOn(9, jobOwner(), 1001), ranOn(9, jobOwner()+2, 7, "")}
 	original := mixedSite(t)
 	for _, prunes := range []bool{false, true} {
 		calm := original.copy()
