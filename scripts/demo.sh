@@ -63,16 +63,16 @@ printf '\n%s\n' "With that GPU mended and power caps enabled, the same work runs
 power
 start_sidecar
 drained_of_jobs
-show "plain=\$(sbatch --wait --gres=gpu:1 --wrap 'gpusim work 344 4')"
+show "plain=\$(sbatch --wait --gres=gpu:1 --wrap 'gpusim work 340 4')"
 drained_of_jobs
-show "capped=\$(sbatch --wait --gres=gpu:1 --stepwatt=power-cap=300 --wrap 'gpusim work 344 4')"
+show "capped=\$(sbatch --wait --gres=gpu:1 --stepwatt=power-cap=300 --wrap 'gpusim work 340 4')"
 # shellcheck disable=SC2154 # show has set them
 for job in "$plain" "$capped"; do eventually record "$job" .end; done
 show "stepwatt diff $plain $capped"
 
 printf '\n%s\n' "A sweep over the cap finds the best one. The deepest takes so long that it wastes energy."
 show "sweep=\$(sbatch --wait --gres=gpu:1 --array=150,200,300,400 \\
-    --wrap 'srun --stepwatt=power-cap=\$SLURM_ARRAY_TASK_ID gpusim work 344 4')"
+    --wrap 'srun --stepwatt=power-cap=\$SLURM_ARRAY_TASK_ID gpusim work 340 4')"
 drained_of_jobs
 eventually status '.jobs == []'
 # shellcheck disable=SC2154

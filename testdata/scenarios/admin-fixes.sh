@@ -5,6 +5,8 @@
 four_gpus nvidia
 start_sidecar
 cluster_up
+# This comes first, as slurmd -C can crash in unloading the GPU plugins that it would find later.
+cpus=$(slurmd -C | grep -o 'CPUs=.*ThreadsPerCore=[0-9]*')
 export LD_LIBRARY_PATH=$doubles
 cp -r /etc/slurm sound
 
@@ -263,4 +265,4 @@ is alias '' gpu7.elsewhere alias localhost
 is localhost '' gpu7.elsewhere localhost
 is other -vNother gpu7 other
 is gpu7.site -Z gpu7
-is spare -F "spare State=FUTURE $(slurmd -C | grep -o 'CPUs=.*ThreadsPerCore=[0-9]*')"
+is spare -F "spare State=FUTURE $cpus"
