@@ -73,6 +73,20 @@ func TestAPauseLiftsCapsAndSplitsTheBudget(t *testing.T) {
 	n.wantCeilings("1290/0/0/0")
 }
 
+func TestAPauseIsAProblemOnlyWhenALimitShouldChange(t *testing.T) {
+	n := busyNode(t)
+	n.must(n.Pause())
+	n.released = true
+	n.want("a problem", n.Refresh().hasProblem(), false)
+	n.want("the problem", n.limitTo(Budget{}).Sensors[0].Problem, "setting 400 W: the sidecar is paused")
+
+	n.adminSets(1, 350*watt) // as a driver's reload would
+	n.released = false
+	n.Resume()
+	n.wantLimits("200/350/400/300")
+	n.want("a problem", n.State().hasProblem(), false)
+}
+
 func TestACapThatCannotBeLiftedIsNamedAndLiftedLater(t *testing.T) {
 	for _, fault := range []fault{refuses, ignores, lost} {
 		n := newNode(t)

@@ -97,7 +97,8 @@ func readLimit(limiter gpu.Limiter, wake bool) (units.Power, error) {
 	return limit, err
 }
 
-// read refreshes the limit. A suspended GPU keeps its limit, so it is woken only if that is in doubt.
+// read refreshes the limit. A suspended GPU keeps its limit, so it is woken only if that is in doubt. A pause
+// is no problem either, until there is something to write.
 func (d *device) read(devices Devices) {
 	type reading struct {
 		limit  units.Power
@@ -112,11 +113,12 @@ func (d *device) read(devices Devices) {
 		}
 		return reading{limit, limits}, err
 	})
+	isResting := errors.Is(err, gpu.ErrSuspended) || errors.Is(err, gpu.ErrPaused)
 	switch {
 	case err == nil:
 		d.limits, d.hasRange, d.readErr = got.limits, true, nil
 		d.observe(got.limit)
-	case errors.Is(err, gpu.ErrSuspended) && !wake:
+	case isResting && !wake:
 		d.readErr = nil
 	case errors.Is(err, sensor.ErrAbsent):
 		d.readErr = errNoLimit

@@ -54,9 +54,10 @@ func (w write) String() string {
 
 // fakeDevices implements Devices. The id of the GPU at index i is gpuID(i).
 type fakeDevices struct {
-	mu     sync.Mutex // held through each Control
-	gpus   []fakeGPU
-	writes []write
+	mu       sync.Mutex // held through each Control
+	gpus     []fakeGPU
+	writes   []write
+	released bool // as in a pause
 	// before and after are called around each write, and may be nil.
 	before, after func(write)
 }
@@ -85,6 +86,9 @@ func (f *fakeDevices) GPUs() (gpus []gpu.Info, replaced []string) {
 func (f *fakeDevices) Control(id string, _ time.Duration, calls func(gpu.Limiter) bool) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.released {
+		return gpu.ErrPaused
+	}
 	for i, g := range f.gpus {
 		if gpuID(i) != id || g.fault == lost {
 			continue

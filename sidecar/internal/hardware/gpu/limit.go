@@ -1,6 +1,13 @@
 package gpu
 
-import "github.com/stepwatt/stepwatt/sidecar/internal/base/units"
+import (
+	"errors"
+
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
+)
+
+// ErrPaused means that the sidecar has let go of the drivers on purpose, so that no limit can be reached.
+var ErrPaused = errors.New("the sidecar is paused")
 
 // LimitRange is what a GPU says of the power limits that it takes. A zero is unknown.
 type LimitRange struct{ Least, Default units.Power }

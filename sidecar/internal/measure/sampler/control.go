@@ -12,7 +12,6 @@ import (
 
 var (
 	errNotFound = errors.New("the GPU has not been found")
-	errPaused   = errors.New("the sidecar is paused")
 	errNoAnswer = errors.New("a call into the vendor's library has not returned")
 )
 
@@ -72,7 +71,7 @@ func (s *Sampler) beginControl(x *sensorState) (gpu.Sensor, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.paused {
-		return nil, errPaused
+		return nil, gpu.ErrPaused
 	}
 	if x.device == nil {
 		return nil, errNotFound

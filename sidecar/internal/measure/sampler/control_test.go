@@ -72,6 +72,6 @@ func TestAGPUThatIsPausedUnknownOrHasNoLimitGetsNoCall(t *testing.T) {
 		if err := n.Pause(); err != nil {
 			t.Fatal(err)
 		}
-		refused("gpu0", errPaused)
+		refused("gpu0", gpu.ErrPaused)
 	})
 }
