@@ -96,7 +96,7 @@ MORE_OF_HOST := 24.11:v1-vm:host-shared 22.05:v1-vm:host-cpu-only 26.05:v1-vm:ho
 	24.11:v2:host-cpu-only 26.05:v2:host-shared 24.11:systemd:host-cpu-only 24.11:systemd:bmc-meters
 
 test-all: test ## Also all of Slurm 22.05 and 26.05, more on cgroup v2 under systemd, the kernel's IPMI driver, and bursts of jobs
-	scripts/lab/test.sh 22.05:v1 26.05:v1 $(MORE_ON_V2:%=24.11:v2:masks-%) '26.05:v2:masks-[!f]*' 26.05:v2:guards-signals $(UNDER_SYSTEMD:%=24.11:systemd:%) 24.11:systemd:admin-rpms 24.11:systemd:caps-service \
+	scripts/lab/test.sh 22.05:v1 26.05:v1 $(MORE_ON_V2:%=24.11:v2:masks-%) '26.05:v2:masks-[!f]*' 26.05:v2:guards-signals $(UNDER_SYSTEMD:%=24.11:systemd:%) 24.11:systemd:admin-rpms 24.11:systemd:caps-service 24.11:systemd:admin-upgrade \
 		$(UNDER_SYSTEMD:%=26.05:systemd:%) 26.05:systemd:admin-packages 26.05:systemd:jobs-private-tmp 26.05:systemd:jobs-stepmgr $(MORE_OF_HOST)
 	scripts/bench/bursts.sh 20
 

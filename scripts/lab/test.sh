@@ -32,6 +32,7 @@ mapfile -t releases < <(printf '%s\n' "${@%%:*}" | sort -u)
 scripts/lab/stage.sh "${releases[@]}"
 mapfile -t packed < <(printf '%s\n' "$@" | awk -F: '$2 == "systemd" { print $1 }' | sort -u)
 ((${#packed[@]} == 0)) || scripts/lab/pack.sh "${packed[@]}"
+[[ $* != *admin-upgrade* ]] || scripts/lab/released.sh 24.11
 mkdir -p $logs
 
 # list KIND... prints the targets' scenarios for those kinds of machine.
