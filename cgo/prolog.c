@@ -1,7 +1,7 @@
 /*
  * Saves the prolog's variables in a file for the job's slurmstepds. job_prolog is the only hook that learns the job's
  * GPUs on every node, and the only one whose variables the user cannot forge. The job option goes with them, for
- * the extern step and for the nodes that run no script.
+ * the extern step.
  */
 #include <fcntl.h>
 #include <limits.h>

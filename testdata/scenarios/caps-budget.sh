@@ -44,6 +44,7 @@ budget '.budget_watts == null'
 
 say "a percentage is of the baselines"
 vacate 3
+eventually record 3 '.caps[] | select(.by == "job" and .watts == 150 and .seconds > 2)'
 occupy --gres=gpu:1
 stepwatt power limit 80% --until "$(date -d '1 hour' +%H:%M)"
 limits_are 320/320/320/320

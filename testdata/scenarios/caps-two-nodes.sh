@@ -27,4 +27,12 @@ limits_are 220/400
 limits_become 220/300 n2
 vacate "$job"
 lifted
+
+say "with no extern step, an srun's cap does not become its job's"
+conf PrologFlags=
+restart_slurm
+sbatch --wait -N 2 --gres=gpu:1 --output=out --wrap "srun -N 1 -w n2 --stepwatt=power-cap=200 sh -c '$task'
+	srun -N 1 -w n2 timeout 20 sh -c 'until [ \$(controls.sh limit) = 300/300 ]; do sleep 0.1; done; $task'"
+equal "$(xargs <out)" 'n2 200/300 n2 300/300'
+lifted
 all_nodes_idle

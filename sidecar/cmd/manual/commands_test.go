@@ -57,6 +57,7 @@ func TestTheJobOptionPageHasEveryKey(t *testing.T) {
 	_, usage, _ := strings.Cut(err.Error(), "the keys are ")
 	kinds := map[string]string{
 		"=SIZE": "size", "=N": "count", "=MIN[-MAX]": "range", "=NAME": "name", "[=no]": "switch",
+		"=WATTS|N%": "limit", "=PERCENT": "percent",
 	}
 	actual := facts{}
 	for _, match := range regexp.MustCompile(`([a-z-]+)([^ ,]*)`).FindAllStringSubmatch(usage, -1) {

@@ -118,7 +118,8 @@ func (n *Node) awaitLimitsRelocking(req *stepRequest, decided *wire.Gate) *wire.
 	mayHold := decided == nil || (decided.Wait == 0 && !decided.Refused)
 	n.mu.Unlock()
 	done := n.limits.Await(req.limits, req.GateUntil-limitsNotice-n.Now())
-	if !done && mayHold {
+	held := !done && mayHold
+	if held {
 		req.push(wire.Reply{Version: wire.Version, Unasked: true, Gate: &wire.Gate{Wait: limitsWait}})
 		done = n.limits.Await(req.limits, limitsWait)
 	}
@@ -130,10 +131,10 @@ func (n *Node) awaitLimitsRelocking(req *stepRequest, decided *wire.Gate) *wire.
 	}
 	n.noteStepLimitsLocked(step)
 	gate := n.view.GateReply(step, n.admission.Verdict(step), n.SummaryByDefault)
-	if !done && mayHold {
-		if gate == nil {
-			gate = &wire.Gate{}
-		}
+	if held && gate == nil { // a plugin that waits takes no verdict to mean that the sidecar has gone
+		gate = &wire.Gate{}
+	}
+	if held && !done {
 		const format = "starting, though the GPUs of %s have not taken their power limits within %s"
 		gate.Warnings = append(gate.Warnings, fmt.Sprintf(format, step.Job().Node, limitsWait))
 	}

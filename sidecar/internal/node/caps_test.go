@@ -202,6 +202,16 @@ func TestAJobsCapEndsWhenItsScriptsSlurmstepdIsKilled(t *testing.T) {
 	c.settle(t, "400/400/400")
 }
 
+func TestAnSrunThatSetOffThePrologCapsNoLaterStep(t *testing.T) {
+	c := newCapRig(t, capsEnabled)
+	const option = "SLURM_STEPWATT_JOB_OPTION=power-cap=250"
+	first := c.begin(1, 0, "0", "power-cap=250", option)
+	c.begin(1, 1, "0", "", option)
+	c.limitsAre(t, "250/400/400")
+	first.end()
+	c.settle(t, "400/400/400")
+}
+
 func TestAPartitionsCapIsOnlyADefault(t *testing.T) {
 	settings := capsEnabled
 	settings.Partitions = map[string]power.Amount{"green": {Percent: 50}}
@@ -279,7 +289,7 @@ func TestTheGovernorAndTheSnapshotHaveTheBaseline(t *testing.T) {
 func TestAUserIsWarnedOnceOfACapThatIsNotAsAsked(t *testing.T) {
 	c := newCapRig(t, capsEnabled)
 	script := c.begin(1, slurm.Batch, "0,1", "power-cap=50,slowdown=10")
-	want := []string{"power-cap=50 became 100 W on GPU 0,1 of n1: ", "slowdown=10 is not in force on GPU 0,1 of n1: "}
+	want := []string{"power-cap=50 became 100 W on 2 GPUs of n1: ", "slowdown=10 is not in force on 2 GPUs of n1: "}
 	if !slices.EqualFunc(script.verdict.Warnings, want, strings.HasPrefix) {
 		t.Errorf("got %q", script.verdict.Warnings)
 	}

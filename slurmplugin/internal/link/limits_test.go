@@ -21,7 +21,7 @@ func TestTasksAreWarnedIfNoSidecarHasTakenTheirCap(t *testing.T) {
 		"no sidecar":          {"", warning},
 		"an older sidecar":    {`{"version":1,"gate":{"batch":4}}`, warning},
 		"one that took it":    {`{"version":1,"gate":{"took_limits":true}}`, ""},
-		"one that refuses it": {`{"version":1,"gate":{"refused":true}}`, ""},
+		"one that refuses it": {`{"version":1,"gate":{"refused":true,"message":"no"}}`, ""},
 	} {
 		path := filepath.Join(t.TempDir(), "s")
 		if c.reply != "" {

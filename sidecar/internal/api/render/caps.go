@@ -70,7 +70,8 @@ func (r Run) heldCaps() []capGroup {
 func (r Run) failedCaps() []capGroup {
 	return r.groupCaps(func(c api.Cap) (capKind, bool) {
 		kind := capKind{
-			by: c.By, watts: valueOr(c.Watts, 0), ceiling: c.CeilingMHz, asked: askedCap(c), problem: c.Problem,
+			by: c.By, watts: valueOr(c.Watts, 0), ceiling: c.CeilingMHz, slowdown: c.SlowdownPercent,
+			asked: askedCap(c), problem: c.Problem,
 		}
 		return kind, c.Problem != ""
 	})
@@ -162,15 +163,28 @@ func (r Run) capFacts() (f facts) {
 
 // capNotes say why what was asked for did not hold.
 func (r Run) capNotes() (notes []string) {
+	held := r.heldCaps()
 	for _, g := range r.failedCaps() {
 		outcome := "was " + notInForce
 		if g.watts != 0 || g.ceiling != 0 {
 			outcome = "became " + g.level()
+		} else if slices.ContainsFunc(held, g.heldAtTimesAs) {
+			outcome = "was for a time " + notInForce
 		}
 		const format = "The %s asked by %s %s on %s: %s."
 		notes = append(notes, fmt.Sprintf(format, g.asked, whoAsked(g.by), outcome, g.where(), g.problem))
 	}
 	return notes
+}
+
+// heldAtTimesAs reports whether a cap that held answers this failed request, on each of its GPUs.
+func (g capGroup) heldAtTimesAs(held capGroup) bool {
+	for label := range g.seconds {
+		if held.seconds[label] == 0 {
+			return false
+		}
+	}
+	return held.by == g.by && held.slowdown == g.slowdown
 }
 
 // wasCapped reports whether stepwatt set this GPU's power limit at some time in the record.

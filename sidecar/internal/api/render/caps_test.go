@@ -59,6 +59,10 @@ func TestACapThatDidNotHoldIsNeverShownAsOneThatDid(t *testing.T) {
 	if diff := cmp.Diff(want, cappedRun(refused, raised).advice()); diff != "" {
 		t.Error(diff)
 	}
+	later := api.Cap{Sensor: "a", By: api.CapByJob, AskedWatts: new(50.0), Watts: new(50.0), Seconds: 9}
+	if got := cappedRun(refused, later).advice(); !strings.Contains(got[0], "was for a time not in force on GPU 0") {
+		t.Error(got)
+	}
 }
 
 func TestStatusNamesCappedGPUsAndABudgetThatCannotBeMet(t *testing.T) {

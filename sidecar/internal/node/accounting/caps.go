@@ -15,8 +15,8 @@ const (
 	jobGPUFreqVariable = "SPANK_" + gpuFreqVariable
 )
 
-// takeCapRequests reads what a new step asks of the GPUs' limits, and what its job does. Users choose both, but
-// neither says which GPUs are meant.
+// takeCapRequests reads what a new step asks of the GPUs' limits, and from an extern step, what its job does. Users
+// choose both, but neither says which GPUs are meant.
 func takeCapRequests(step *ledger.Step, r *Registration) {
 	spank := r.Step.Spank
 	if spank == nil {
@@ -25,14 +25,10 @@ func takeCapRequests(step *ledger.Step, r *Registration) {
 	step.Request = r.capRequest(r.Option, spank.Variables[gpuFreqVariable] != "")
 	step.RunsJob = step.ID == slurm.Batch || (step.ID == 0 && !r.StartedByScript())
 
-	jobHasGPUFreq := spank.Prolog[jobGPUFreqVariable] != ""
-	if !step.ID.Numbered() {
-		step.Request.OwnClocks = step.Request.OwnClocks || jobHasGPUFreq
-	}
-	text, given := spank.Prolog[jobOptionVariable]
-	if given {
-		option, _ := claim.ParseOption(text) // the command has refused any mistake
-		step.Job().Request = r.capRequest(option, jobHasGPUFreq)
+	// Without an extern step, a node's prolog may run for the job's first srun there, and be told that srun's options.
+	if step.ID == slurm.Extern {
+		option, _ := claim.ParseOption(spank.Prolog[jobOptionVariable]) // the command has refused any mistake
+		step.Job().Request = r.capRequest(option, spank.Prolog[jobGPUFreqVariable] != "")
 	}
 }
 

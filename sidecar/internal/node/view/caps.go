@@ -3,7 +3,6 @@ package view
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
@@ -14,7 +13,7 @@ import (
 // capWarning is what became of one request, and why, on some GPUs.
 type capWarning struct {
 	outcome, problem string
-	indexes          []int
+	gpus             int
 }
 
 // capWarnings tell a step's user of each request that is not in force as it was made.
@@ -34,16 +33,12 @@ func capWarnings(step *ledger.Step) (lines []string) {
 			i = len(warnings)
 			warnings = append(warnings, capWarning{outcome: outcome, problem: c.Problem})
 		}
-		for _, part := range step.Charges[c.Sensor].Parts {
-			warnings[i].indexes = append(warnings[i].indexes, part.Index)
-		}
+		warnings[i].gpus += len(step.Charges[c.Sensor].Parts)
 	}
 
 	node := step.Job().Node
 	for _, w := range warnings {
-		slices.Sort(w.indexes)
-		indexes := strings.Join(strings.Fields(strings.Trim(fmt.Sprint(w.indexes), "[]")), ",")
-		lines = append(lines, fmt.Sprintf("%s on GPU %s of %s: %s", w.outcome, indexes, node, w.problem))
+		lines = append(lines, fmt.Sprintf("%s on %s of %s: %s", w.outcome, term.Count(w.gpus, "GPU"), node, w.problem))
 	}
 	for _, key := range []string{capKey(step.Request), slowdownKey(step.Request)} {
 		if key != "" && step.Unmetered > 0 {
