@@ -26,7 +26,7 @@ for mode in off observe enforce; do
 done
 
 say "sbatch, where a step can go lower for a while, but not higher"
-job=$(sbatch --wait --gres=gpu:1 --output=out --stepwatt=power-cap=70% --wrap 'controls.sh limit
+job=$(sbatch --wait --gres=gpu:1 --output=out --error=err --stepwatt=power-cap=70% --wrap 'controls.sh limit
 	srun --stepwatt=power-cap=200 controls.sh limit
 	until [ "$(gpusim get nvidia0 limit)" = 280 ]; do sleep 0.1; done
 	srun --stepwatt=power-cap=350 controls.sh limit')

@@ -17,7 +17,7 @@ equal "$(srun -N 2 --gres=gpu:1 --stepwatt=power-cap=50% sh -c "$task" | sort | 
 lifted
 
 say "sbatch, with a step on the node that does not run the script"
-sbatch --wait -N 2 --gres=gpu:2 --output=out --stepwatt=power-cap=250 --wrap "$task; srun -N 1 -w n2 sh -c '$task'"
+sbatch --wait -N 2 --gres=gpu:2 --output=out --error=err --stepwatt=power-cap=250 --wrap "$task; srun -N 1 -w n2 sh -c '$task'"
 equal "$(xargs <out)" 'n1 250/250 n2 250/250'
 lifted
 
@@ -31,7 +31,7 @@ lifted
 say "with no extern step, an srun's cap does not become its job's"
 conf PrologFlags=
 restart_slurm
-sbatch --wait -N 2 --gres=gpu:1 --output=out --wrap "srun -N 1 -w n2 --stepwatt=power-cap=200 sh -c '$task'
+sbatch --wait -N 2 --gres=gpu:1 --output=out --error=err --wrap "srun -N 1 -w n2 --stepwatt=power-cap=200 sh -c '$task'
 	srun -N 1 -w n2 timeout 20 sh -c 'until [ \$(controls.sh limit) = 300/300 ]; do sleep 0.1; done; $task'"
 equal "$(xargs <out)" 'n2 200/300 n2 300/300'
 lifted
