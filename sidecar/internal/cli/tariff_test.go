@@ -50,7 +50,8 @@ func TestEveryViewOfARunHasTheFactorsOfItsTime(t *testing.T) {
 		"--methods":       {"Job 7 ran on 1 × H100 in 1 node with EPYC CPUs, and used 1.50 GPU hours.", "350 g CO2e"},
 		"--explain": {
 			"0.5000000 kWh × 100 g/kWh\n", "1.0000000 kWh × 300 g/kWh\n", "350.0000 g\n",
-			"1.0000000 kWh × 0.2 EUR per kWh\n", "0.5000000 kWh × 0.5 EUR per kWh\n", "0.4500000 EUR\nThat is 0.450 EUR",
+			"1.0000000 kWh × 0.2 EUR per kWh\n", "0.5000000 kWh × 0.5 EUR per kWh\n",
+			"0.4500000 EUR\nThat is 0.450 EUR",
 		},
 	} {
 		code, output := showAtSite(t, hourlyCarbon, view)
@@ -87,7 +88,8 @@ func TestTheJSONOfShowHasAFootprintAndReadsBack(t *testing.T) {
 func TestABadFileOfFactorsIsAnErrorThatHidesNothingElse(t *testing.T) {
 	bad := hourlyCarbon + "2026-01-31T02:00Z,high\n"
 	code, output := showAtSite(t, bad)
-	for _, text := range []string{"1.50 kWh", "unknown, as grid.csv could not be read", "0.450 EUR", `grid.csv:4: "high"`} {
+	for _, text := range []string{"1.50 kWh", "unknown, as grid.csv could not be read", "0.450 EUR",
+		`grid.csv:4: "high"`} {
 		if code == 0 || !strings.Contains(output, text) {
 			t.Fatalf("it ended with %d, or lacks %q:\n%s", code, text, output)
 		}

@@ -41,7 +41,8 @@ func TestTheSumIsOfWhatSlurmWasTold(t *testing.T) {
 		{sharing(api.GPUBasis, workingFirst), []string{"those 6,500 J", "= 9.5000000 EUR", "by the power curve,"}},
 		{sharing(api.GPUBasis), []string{"= 13.0000000 EUR", "weighed evenly"}},
 		{sharing(api.NodeBasis, workingFirst), []string{"those 8,100 J", "= 12.7000000 EUR", "and otherwise evenly"}},
-		{sharing(api.GPUBasis, withoutGPUs), []string{"the host's 1,600 J, which Slurm is not told", "= 3.2000000 EUR"}},
+		{sharing(api.GPUBasis, withoutGPUs), []string{"the host's 1,600 J, which Slurm is not told",
+			"= 3.2000000 EUR"}},
 		{sharing(api.GPUBasis, onNode("n1")), []string{"those 6,500 J on 1 of its 2 nodes"}},
 	} {
 		var out strings.Builder

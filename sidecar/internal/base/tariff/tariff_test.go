@@ -200,7 +200,8 @@ func TestAnAmountIsTheSumOverItsMinutes(t *testing.T) {
 				joules += term.Joules
 			}
 			if !near(*got.Value(), want) || !near(sum, want) || !near(joules, use.Joules) || !near(got.Joules, joules) {
-				t.Fatalf("got %g, and terms of %g in %g J; want %g in %g J", *got.Value(), sum, joules, want, use.Joules)
+				t.Fatalf("got %g, and terms of %g in %g J; want %g in %g J", *got.Value(),
+					sum, joules, want, use.Joules)
 			}
 		}
 	})
