@@ -35,7 +35,8 @@ type markRefusal struct{ error }
 func markCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "mark NAME | --end", Short: "Start a phase of this step, to be measured by itself",
-		Long: "Start a phase of the step that this runs in, and end the last one. It also works under `stepwatt run`.\n" +
+		Long: "Start a phase of the step that this runs in, and end the last one.\n" +
+			"It also works under `stepwatt run`.\n" +
 			"`stepwatt show` then gives each phase's time and GPU energy. Phases with one name add up.\n" +
 			"If the sidecar is down or a limit is reached, it warns and succeeds, so that the job goes on.",
 		Example: "  stepwatt mark train --count samples=50000\n  stepwatt mark evaluate\n  stepwatt mark --end",

@@ -30,13 +30,13 @@ func (s *fakeStepd) mark(marks ...api.PhaseMark) {
 	}
 }
 
-func (r *rig) stepRecord(job uint32) api.Usage {
-	for _, record := range r.records(job, true) {
+func (r *rig) firstStep() api.Usage {
+	for _, record := range r.records(1, true) {
 		if record.Step == "0" {
 			return record
 		}
 	}
-	r.t.Fatalf("job %d has no step 0", job)
+	r.t.Fatalf("job 1 has no step 0")
 	return api.Usage{}
 }
 
@@ -109,7 +109,7 @@ func markedBurns(t *testing.T, p profile, seed uint64, slack time.Duration) (bil
 			bills = append(bills, bill{length: seconds * time.Second, truth: b.gpu.joules() - before})
 		}
 	})
-	record := b.stepRecord(1)
+	record := b.firstStep()
 	phasesOf(t, record)
 	for i, phase := range record.Phases {
 		bills[i].billed = *phase.Joules
@@ -141,7 +141,7 @@ func TestAFloodOfMarksLeavesTheBillAndTheCountersBudgetAlone(t *testing.T) {
 	if math.Abs(o.percentOff()) > 0.1 || counts > 4+1.5*o.length.Seconds() {
 		t.Errorf("the bill is off by %.3f%%, after %g counts in %s", o.percentOff(), counts, o.length)
 	}
-	phase := b.stepRecord(1).Phases[0]
+	phase := b.firstStep().Phases[0]
 	if phase.Times != 20_000 || math.Abs(*phase.Joules/phase.Seconds-600) > 1 {
 		t.Errorf("got %+v", phase)
 	}
@@ -167,7 +167,7 @@ func TestPhasesOutliveTheSidecar(t *testing.T) {
 			task.mark(api.PhaseMark{End: true})
 			r.run(time.Second)
 			s.end()
-			got := phasesOf(t, r.stepRecord(1))
+			got := phasesOf(t, r.firstStep())
 			if got != "[load x1 3.0s 300J][train x1 24.0s 2400J]" {
 				t.Error(got)
 			}
@@ -188,7 +188,7 @@ func TestAPhaseGetsOnlyItsJobsShareOfAGPU(t *testing.T) {
 	r.launch(2, 0, "3", "3")
 	r.run(3 * time.Second)
 	s.end()
-	got := phasesOf(t, r.stepRecord(1))
+	got := phasesOf(t, r.firstStep())
 	if got != "[alone x1 3.0s 1200J][shared x1 3.0s 600J]" {
 		t.Error(got)
 	}
@@ -215,7 +215,7 @@ func TestAProcessGetsItsOwnPhasesAndEndsThemByExiting(t *testing.T) {
 
 	python.gone = true
 	r.run(10 * time.Second)
-	train := r.stepRecord(1).Phases[0]
+	train := r.firstStep().Phases[0]
 	if !train.Doubtful || train.Seconds > 4.2 {
 		t.Errorf("got %+v", train)
 	}
@@ -234,7 +234,7 @@ func TestOnlyAStepsOwnUserAndProcessesMarkIt(t *testing.T) {
 			t.Errorf("user %d got %v and %v", uid, markErr, readErr)
 		}
 	}
-	if r.stepRecord(1).OutsidePhases != nil {
+	if r.firstStep().OutsidePhases != nil {
 		t.Error("the step has been marked")
 	}
 }

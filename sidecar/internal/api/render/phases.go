@@ -177,7 +177,8 @@ func (r Run) phaseLines() (lines []string) {
 		if phase.Times+phase.Untimed > 1 {
 			times = term.Count(phase.Times+phase.Untimed, "time")
 		}
-		lines = append(lines, "phase "+phase.Name+": "+join(times, phaseTime(phase), phaseEnergy(phase), phaseWork(phase)))
+		figures := join(times, phaseTime(phase), phaseEnergy(phase), phaseWork(phase))
+		lines = append(lines, "phase "+phase.Name+": "+figures)
 	}
 	return lines
 }

@@ -58,7 +58,8 @@ func addPhase(a, b api.Phase) api.Phase {
 	sum.Seconds = a.Seconds + b.Seconds
 	sum.GapSeconds = a.GapSeconds + b.GapSeconds
 	sum.Times = a.Times + b.Times
-	sum.Series = append(a.Series, b.Series...)
+	sum.Series = a.Series // which joinByName owns
+	sum.Series = append(sum.Series, b.Series...)
 	return sum
 }
 

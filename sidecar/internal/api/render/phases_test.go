@@ -16,7 +16,7 @@ func markedRecord(node, step string, names ...string) api.Usage {
 	record := api.Usage{Node: node, Job: 7, Step: step, Start: start, End: start.Add(time.Minute)}
 	record.Joules = new(3600 + 7200*float64(len(names)))
 	for _, name := range names {
-		stretch := api.Stretch{Start: start, End: start.Add(10 * time.Second), Seconds: 10, Joules: new(7200.0), Times: 1}
+		stretch := api.Stretch{Start: start, End: record.End, Seconds: 10, Joules: new(7200.0), Times: 1}
 		record.Phases = append(record.Phases, api.Phase{
 			Name: name, Seconds: 10, Joules: new(7200.0), Times: 1, Counts: map[string]float64{"samples": 100},
 			Series: []api.Stretch{stretch},

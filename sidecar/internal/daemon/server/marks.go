@@ -14,7 +14,7 @@ import (
 )
 
 // A user's marks have a budget of their own, so that a job that marks too much does not shut its owner out of the
-// other routes. Each mark takes a token. Each request takes some too, and one more for each markTokenTime that it lasts.
+// other routes. Each mark takes a token. Each request takes some too, and one for each markTokenTime that it lasts.
 const (
 	marksRoute        = "/v1/marks"
 	marksPerSecond    = 5000

@@ -156,14 +156,16 @@ func TestMarksHaveABudgetOfTheirOwnAndSayWhatIsWrong(t *testing.T) {
 	post := func(c caller, body string) *httptest.ResponseRecorder {
 		ctx := context.WithValue(t.Context(), callerKey{}, c)
 		answer := httptest.NewRecorder()
-		limitPerUser(mux)(answer, httptest.NewRequestWithContext(ctx, http.MethodPost, marksRoute, strings.NewReader(body)))
+		request := httptest.NewRequestWithContext(ctx, http.MethodPost, marksRoute, strings.NewReader(body))
+		limitPerUser(mux)(answer, request)
 		return answer
 	}
 	flooder := caller{Viewer: api.Viewer{UID: 1}, user: newUser()}
 	flooder.markTokens.SetLimit(1)
 	batch := "[" + strings.Repeat(`{"name":"a"},`, 999) + `{"end":true}]`
 	taken := 0
-	for ; taken < 100 && post(flooder, batch).Code == http.StatusOK; taken++ {
+	for taken < 100 && post(flooder, batch).Code == http.StatusOK {
+		taken++
 	}
 	if taken == 0 || taken > marksAtOnce/1000 || flooder.tokens.Tokens() < tokensAtOnce {
 		t.Errorf("%d batches were taken, and left %g tokens for other routes", taken, flooder.tokens.Tokens())

@@ -49,7 +49,9 @@ func (l *Log) describe(t *tally, booted time.Time) api.Phase {
 		phase.Joules = l.joules(t.Used, t.Needed)
 	}
 	for _, s := range t.Series {
-		one := api.Stretch{Start: booted.Add(s.Start), End: booted.Add(s.End), Seconds: s.Used.At.Seconds(), Times: s.Times}
+		one := api.Stretch{
+			Start: booted.Add(s.Start), End: booted.Add(s.End), Seconds: s.Used.At.Seconds(), Times: s.Times,
+		}
 		if phase.Joules != nil {
 			one.Joules = l.joules(s.Used, api.ShortestPhase)
 		}

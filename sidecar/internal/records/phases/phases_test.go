@@ -56,8 +56,8 @@ func (s *step) wait(d time.Duration) {
 	}
 }
 
-func (s *step) mark(pid int, m api.PhaseMark) {
-	s.refused += s.Add(Process{PID: pid}, []api.PhaseMark{m}, s.now, booted.Add(s.now))
+func (s *step) mark(m api.PhaseMark) {
+	s.refused += s.Add(Process{PID: 1}, []api.PhaseMark{m}, s.now, booted.Add(s.now))
 }
 
 func (s *step) figures() ([]api.Phase, *api.Outside) {
@@ -99,62 +99,62 @@ func TestMarksBecomePhases(t *testing.T) {
 		{"names add up", "a x2 3.00s 300J n=10; b x1 1.00s 100J; outside 1.50s 150J", func(s *step) {
 			s.wait(500 * ms)
 			for _, m := range []mark{{Name: "a", Counts: five}, {Name: "b"}, {Name: "a", Counts: five}} {
-				s.mark(1, m)
+				s.mark(m)
 				s.wait(time.Second)
 			}
 			s.wait(time.Second)
-			s.mark(1, mark{End: true})
+			s.mark(mark{End: true})
 			s.wait(time.Second)
 		}},
 		{"ranks share", "epoch x3 6.00s 600J n=30; outside 0.00s 0J", func(s *step) {
 			for _, ranks := range []string{"01", "10", "01"} {
 				for _, rank := range ranks {
-					s.mark(1, mark{Name: "epoch", Rank: string(rank), Counts: five})
+					s.mark(mark{Name: "epoch", Rank: string(rank), Counts: five})
 					s.wait(time.Second)
 				}
 			}
 		}},
 		{"ids nest", "train x1 3.00s 300J; epoch x1 2.00s 200J in train; outside 0.00s 0J", func(s *step) {
-			s.mark(1, mark{Name: "train", ID: "0"})
-			s.mark(1, mark{Name: "epoch", ID: "1"})
+			s.mark(mark{Name: "train", ID: "0"})
+			s.mark(mark{Name: "epoch", ID: "1"})
 			s.wait(2 * time.Second)
-			s.mark(1, mark{End: true, ID: "1"})
+			s.mark(mark{End: true, ID: "1"})
 			s.wait(time.Second)
 		}},
 		{"brief ones stay short in sum", "a x50 1.50s short; b x50 3.00s short; outside 0.00s 450J", func(s *step) {
 			for range 50 {
-				s.mark(1, mark{Name: "a"})
+				s.mark(mark{Name: "a"})
 				s.wait(30 * ms)
-				s.mark(1, mark{Name: "b"})
+				s.mark(mark{Name: "b"})
 				s.wait(60 * ms)
 			}
 		}},
 		{"unless they follow each other", "a x100 3.00s 300J; outside 0.10s 10J", func(s *step) {
 			for range 100 {
-				s.mark(1, mark{Name: "a"})
+				s.mark(mark{Name: "a"})
 				s.wait(30 * ms)
-				s.mark(1, mark{End: true})
+				s.mark(mark{End: true})
 				s.wait(ms)
 			}
 		}},
 		{"untimed ones keep their counts", "a x1 1.00s n=10; outside 0.00s 100J", func(s *step) {
-			s.mark(1, mark{Name: "a", Counts: five})
-			s.mark(1, mark{Name: "a", Counts: five, Untimed: 7})
+			s.mark(mark{Name: "a", Counts: five})
+			s.mark(mark{Name: "a", Counts: five, Untimed: 7})
 			s.wait(time.Second)
 		}},
 		{"a mark sent twice counts once", "a x1 1.00s 100J n=5; outside 0.00s 0J", func(s *step) {
-			s.mark(1, mark{Name: "a", Counts: five, Serial: 8})
-			s.mark(1, mark{Name: "a", Counts: five, Serial: 8})
+			s.mark(mark{Name: "a", Counts: five, Serial: 8})
+			s.mark(mark{Name: "a", Counts: five, Serial: 8})
 			s.wait(time.Second)
 		}},
 		{"a lost mark is noticed", "a x1 1.00s 100J doubtful; outside 0.00s 0J", func(s *step) {
-			s.mark(1, mark{Name: "a", Serial: 8})
+			s.mark(mark{Name: "a", Serial: 8})
 			s.wait(time.Second)
-			s.mark(1, mark{End: true, Serial: 10})
+			s.mark(mark{End: true, Serial: 10})
 		}},
 		{"a mark has its own date", "a x1 2.00s 200J; outside 1.00s 100J", func(s *step) {
 			s.wait(3 * time.Second)
-			s.mark(1, mark{Name: "a", At: float64(booted.Unix() + 1)})
+			s.mark(mark{Name: "a", At: float64(booted.Unix() + 1)})
 		}},
 		{"batches are merged", "a x2 2.00s 200J; c x1 1.00s 100J; b x1 1.00s 100J; outside 1.00s 100J", func(s *step) {
 			s.wait(5 * time.Second)
@@ -164,9 +164,9 @@ func TestMarksBecomePhases(t *testing.T) {
 		}},
 		{"but none before the last", "a x1 2.00s 200J; b x1 2.00s 200J doubtful; outside 2.00s 200J", func(s *step) {
 			s.wait(2 * time.Second)
-			s.mark(1, mark{Name: "a"})
+			s.mark(mark{Name: "a"})
 			s.wait(2 * time.Second)
-			s.mark(1, mark{Name: "b", Rank: "1", At: float64(booted.Unix() + 1)})
+			s.mark(mark{Name: "b", Rank: "1", At: float64(booted.Unix() + 1)})
 		}},
 	} {
 		s := newStep()
@@ -180,7 +180,7 @@ func TestMarksBecomePhases(t *testing.T) {
 func TestANameBeyondTheLimitStillEndsTheLastPhase(t *testing.T) {
 	s := newStep()
 	for i := range MaxNames + 1 {
-		s.mark(1, api.PhaseMark{Name: fmt.Sprint(i)})
+		s.mark(api.PhaseMark{Name: fmt.Sprint(i)})
 		s.wait(time.Second)
 	}
 	phases, outside := s.figures()
@@ -198,7 +198,7 @@ func TestAnyMarksAddUpWithinTheLimitsAndSurviveStorage(t *testing.T) {
 			if random.IntN(8) == 0 {
 				m = api.PhaseMark{End: true}
 			}
-			s.mark(1, m)
+			s.mark(m)
 			s.wait(time.Duration(random.Int64N(int64(500 * ms))))
 		}
 		phases, outside := s.figures()
