@@ -22,7 +22,8 @@ const summedUp = `{"cluster": "c", "node": "n1", "job": 7, "restarts": 1, "uid":
 	"sensors": [{"indexes": [0, 1], "scope": "gpu", "method": "counter", "joules": 0, "gap_seconds": 3,
 		"doubtful": true,
 		"doubts": [{"cause": "b"}], "mean_watts": 70.25, "evidence": {"size": 1, "sensor_size": 2, "share": 3},
-		"parts": [{"index": 1, "part": 1, "mean_busy_percent": 50, "busy_readings": 9, "peak_memory_bytes": 85899345920}],
+		"parts": [{"index": 1, "part": 1, "mean_busy_percent": 50, "busy_readings": 9,
+			"peak_memory_bytes": 85899345920}],
 		"gpu": {"vendor": "amd", "name": "MI250X", "parts": [{"mig_instance": "1g", "memory_bytes": 5}]},
 		"curve": {"period_seconds": 30, "watts": [300, null, 60.5]}}]}`
 

@@ -225,7 +225,9 @@ func (s *site) eachInterruption(prunes bool, before time.Time) (copies []*site) 
 	t := s.tidier(prunes, before)
 	t.beforeChange = func() {
 		var state []string
-		s.walk(func(path string, info fs.FileInfo) { state = append(state, fmt.Sprint(path, info.Mode(), info.Size())) })
+		s.walk(func(path string, info fs.FileInfo) {
+			state = append(state, fmt.Sprint(path, info.Mode(), info.Size()))
+		})
 		if !slices.Equal(state, last) {
 			copies = append(copies, s.copy())
 		}
