@@ -153,13 +153,14 @@ func isOverruled(limits api.Power, request api.BudgetRequest) bool {
 }
 
 func budgetFailure(limits api.Power, request api.BudgetRequest) error {
+	over := term.Watts(limits.OverWatts)
 	switch {
 	case limits.OverWatts == 0:
 		return nil
 	case request.DryRun:
-		return fmt.Errorf("the budget cannot be met: the limits would be %s over it", term.Watts(limits.OverWatts))
+		return fmt.Errorf("the budget cannot be met: the limits would be %s over it", over)
 	default:
-		return fmt.Errorf("the budget is set, but cannot be met: the limits are %s over it", term.Watts(limits.OverWatts))
+		return fmt.Errorf("the budget is set, but cannot be met: the limits are %s over it", over)
 	}
 }
 

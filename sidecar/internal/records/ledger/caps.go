@@ -76,7 +76,9 @@ func (h *Holder) NoteCaps(caps []api.Cap, now time.Duration) (changed bool) {
 	return changed
 }
 
-func (c CapTime) is(other api.Cap) bool { return reflect.DeepEqual(c.Cap, other) }
+func (c CapTime) is(other api.Cap) bool {
+	return c.Sensor == other.Sensor && reflect.DeepEqual(c.Cap, other)
+}
 
 // makeRoomForCap drops the briefest of a sensor's past caps, if it has too many.
 func (h *Holder) makeRoomForCap(sensor string) {
