@@ -213,6 +213,7 @@ func (d *daemon) serve(ctx context.Context, hangUps <-chan os.Signal) error {
 		statusErr = server.ServeStatus(ctx, status, d.node, d.profiler, d.adminGroup, d.log)
 	})
 	d.startExtras(ctx)
+	go d.tariffs.run(ctx, watchFactorsEvery)
 	go notifySystemd(ctx, d.node.Silence)
 
 	for ctx.Err() == nil {

@@ -21,7 +21,6 @@ const retryEvery = 10 * time.Second
 
 // startExtras starts what accounting can do without. None of it can stop the sidecar, or delay its exit.
 func (d *daemon) startExtras(ctx context.Context) {
-	go d.tariffs.run(ctx, watchFactorsEvery)
 	if d.archiver != nil {
 		d.archiver.Publish(ctx, d.node, d.atStart.StateDir)
 		go d.archiver.Run(ctx, func() []api.GPU { return d.node.Status(api.Nobody).GPUs })
