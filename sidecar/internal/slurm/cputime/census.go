@@ -16,13 +16,13 @@ type census struct {
 	at        uint64          // when it began, in ticks since boot
 	processes map[int]process // by pid, with slurmstepd
 	unread    map[int]bool    // the pids that may be there, but could not be read
-	strangers map[int]bool    // the pids that do not descend from slurmstepd, if no cgroup lists the step's
+	listed    map[int]bool    // all of the node's pids, if no cgroup lists the step's; steps share it
 }
 
 // acquaintance is what a census needs from the last one.
 type acquaintance struct {
-	members   []processID
-	strangers map[int]bool
+	members        []processID
+	listed, unread map[int]bool
 }
 
 // census reads the processes that the step had last time, wherever they are now, and any new ones.
@@ -41,7 +41,7 @@ func (r *reading) census(where place, stepd process, known acquaintance) (census
 		}
 	}
 	if !where.tracked {
-		err := c.addDescendants(r, known.strangers)
+		err := c.addDescendants(r, known)
 		return c, err
 	}
 	for _, pid := range where.trackedPIDs() {
@@ -72,19 +72,24 @@ func (c *census) read(r *reading, pid int) (p process, found bool) {
 
 // addDescendants finds the step's new processes as proctrack/linuxproc does: by their parents. It lists all of /proc,
 // but reads each stranger only once.
-func (c *census) addDescendants(r *reading, strangers map[int]bool) error {
-	all, err := r.proc.AllProcs()
+func (c *census) addDescendants(r *reading, known acquaintance) (err error) {
+	c.listed, err = r.list()
 	if err != nil {
 		return err
 	}
-	c.strangers = map[int]bool{}
-	newcomers := map[int]process{}
-	for _, listed := range all {
-		if strangers[listed.PID] {
-			c.strangers[listed.PID] = true
-			continue
+	var doubtful []int
+	for pid := range c.listed {
+		if !known.listed[pid] || known.unread[pid] {
+			doubtful = append(doubtful, pid)
 		}
-		p, found := c.read(r, listed.PID)
+	}
+	for _, id := range known.members { // another process may have its pid now
+		doubtful = append(doubtful, id.pid)
+	}
+	slices.Sort(doubtful)
+	newcomers := map[int]process{}
+	for _, pid := range doubtful {
+		p, found := c.read(r, pid)
 		if found {
 			newcomers[p.pid] = p
 		}
@@ -92,16 +97,22 @@ func (c *census) addDescendants(r *reading, strangers map[int]bool) error {
 	oldestFirst := func(a, b process) int { return byAge(a.processID, b.processID) }
 	for _, p := range slices.SortedFunc(maps.Values(newcomers), oldestFirst) {
 		_, parentIsOurs := c.processes[p.parent]
-		switch {
-		case parentIsOurs:
+		if parentIsOurs {
 			c.processes[p.pid] = p
-		case c.unread[p.parent]:
+		} else if c.unread[p.parent] {
 			c.unread[p.pid] = true
-		default:
-			c.strangers[p.pid] = true
 		}
 	}
 	return nil
+}
+
+func (r *Reader) listPIDs() (map[int]bool, error) {
+	all, err := r.proc.AllProcs()
+	pids := make(map[int]bool, len(all))
+	for _, listed := range all {
+		pids[listed.PID] = true
+	}
+	return pids, err
 }
 
 // uptime is in ticks, on the clock of a process's start.

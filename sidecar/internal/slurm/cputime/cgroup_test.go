@@ -103,6 +103,7 @@ func TestEndedStepsAreForgotten(t *testing.T) {
 		for _, s := range m.reader.steps {
 			<-s.reading.done
 			s.asked = s.asked.Add(-keepEnded)
+			m.reader.sweptAt = s.asked
 		}
 		m.reader.Steps(nil)
 	}

@@ -35,6 +35,10 @@ const (
 	// readWait is how long a caller waits for a reading. A process that is stuck in the kernel can block its files
 	// in /proc for good.
 	readWait = 250 * time.Millisecond
+	// headStart is how long a step's reading has to itself. Most need less, so they do not crowd out Slurm's requests.
+	headStart = 2 * time.Millisecond
+	// sweepEvery is how often the ended steps are looked for.
+	sweepEvery = time.Minute
 	// keepEnded is how long an ended step is remembered after it was last asked for.
 	keepEnded = 5 * time.Minute
 )
@@ -52,6 +56,7 @@ type Reader struct {
 	mu        sync.Mutex // guards what follows, and each step's asked
 	steps     map[slurm.Stepd]*step
 	busyTicks int64
+	sweptAt   time.Time
 }
 
 // New makes a reader of the file systems that are mounted at these roots, such as /proc and /sys/fs/cgroup.
@@ -67,9 +72,11 @@ func New(procRoot, cgroupRoot string) *Reader {
 // last one.
 func (r *Reader) Steps(stepds []slurm.Stepd) map[slurm.Stepd]Time {
 	steps := r.find(stepds)
+	list := sync.OnceValues(r.listPIDs)
 	readings := make([]*reading, len(steps))
 	for i, s := range steps {
-		readings[i] = s.startReading()
+		readings[i] = s.startReading(list)
+		readings[i].await(headStart)
 	}
 	times := make(map[slurm.Stepd]Time, len(steps))
 	for i, s := range steps {
@@ -100,6 +107,14 @@ func (r *Reader) find(stepds []slurm.Stepd) []*step {
 		steps[i] = r.steps[stepd]
 		steps[i].asked = now
 	}
+	if now.Sub(r.sweptAt) >= sweepEvery {
+		r.sweepLocked(now)
+	}
+	return steps
+}
+
+func (r *Reader) sweepLocked(now time.Time) {
+	r.sweptAt = now
 	for stepd, s := range r.steps {
 		switch {
 		case now.Sub(s.asked) < keepEnded:
@@ -107,8 +122,7 @@ func (r *Reader) find(stepds []slurm.Stepd) []*step {
 			delete(r.steps, stepd)
 		default:
 			s.asked = now
-			s.startReading() // which finds out whether it has ended
+			s.startReading(r.listPIDs) // which finds out whether it has ended
 		}
 	}
-	return steps
 }

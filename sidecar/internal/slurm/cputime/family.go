@@ -10,11 +10,12 @@ import (
 //
 // A plain sum would not do. It falls when an orphan ends, and the step's next seconds would then be free.
 type family struct {
-	stepd     int
-	used      time.Duration
-	counted   uint64          // when the last census began, in ticks since boot
-	members   map[int]*member // by pid, with slurmstepd
-	strangers map[int]bool    // the last census's, which is never changed
+	stepd   int
+	used    time.Duration
+	counted uint64          // when the last census began, in ticks since boot
+	members map[int]*member // by pid, with slurmstepd
+	// These are the last census's, and are never changed.
+	listed, unread map[int]bool
 }
 
 // member is a process as it was last seen.
@@ -31,7 +32,7 @@ func newFamily(stepd slurm.Stepd) family {
 }
 
 func (f *family) known() acquaintance {
-	known := acquaintance{strangers: f.strangers}
+	known := acquaintance{listed: f.listed, unread: f.unread}
 	for _, m := range f.members {
 		known.members = append(known.members, m.processID)
 	}
@@ -67,7 +68,8 @@ func (f *family) count(c census, claim func(processID) bool, release func(proces
 		}
 	}
 	f.counted = c.at
-	f.strangers = c.strangers
+	f.listed = c.listed
+	f.unread = c.unread
 }
 
 // includes reports whether a member is still there, as far as the census can tell.

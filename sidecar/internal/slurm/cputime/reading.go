@@ -23,9 +23,13 @@ type reading struct {
 	stepd    slurm.Stepd
 	began    time.Time
 	done     chan struct{}
+	list     lister
 	passOver map[int]*reading // by pid
 	current  atomic.Pointer[attempt]
 }
+
+// lister gives all of the node's pids.
+type lister func() (map[int]bool, error)
 
 // attempt is a read of one process that has not yet returned.
 type attempt struct {

@@ -46,7 +46,7 @@ func (s *step) hasEnded() bool {
 
 // startReading gives the reading that is under way, or else starts one. If that under way is blocked at a process, it
 // is abandoned, and later ones pass over that process until it answers.
-func (s *step) startReading() *reading {
+func (s *step) startReading(list lister) *reading {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.DeleteFunc(s.stuck, func(_ int, r *reading) bool { return r.finished() })
@@ -59,7 +59,7 @@ func (s *step) startReading() *reading {
 	}
 	r := &reading{
 		Reader: s.reader, stepd: s.stepd, began: time.Now(), done: make(chan struct{}),
-		passOver: maps.Clone(s.stuck),
+		list: list, passOver: maps.Clone(s.stuck),
 	}
 	s.reading = r
 	go s.read(r, s.place, s.family.known())
