@@ -71,7 +71,7 @@ for job in "$plain" "$capped"; do eventually record "$job" .end; done
 show "stepwatt diff $plain $capped"
 
 printf '\n%s\n' "A sweep over the cap finds the best one. The deepest takes so long that it wastes energy."
-show "sweep=\$(sbatch --wait --gres=gpu:1 --array=150,200,300,400 \\
+show "sweep=\$(sbatch --wait --gres=gpu:1 --array=140,200,300,400 \\
     --wrap 'srun --stepwatt=power-cap=\$SLURM_ARRAY_TASK_ID gpusim work 340 4')"
 drained_of_jobs
 eventually status '.jobs == []'
