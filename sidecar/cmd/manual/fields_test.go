@@ -1,8 +1,7 @@
 package main
 
 import (
-	"os"
-	"path/filepath"
+	"io"
 	"reflect"
 	"slices"
 	"strings"
@@ -12,9 +11,12 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/render"
 	"github.com/stepwatt/stepwatt/sidecar/internal/api/snapshot"
-	"github.com/stepwatt/stepwatt/sidecar/internal/cli"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
 	"github.com/stepwatt/stepwatt/sidecar/internal/cli/doctor"
+	"github.com/stepwatt/stepwatt/sidecar/internal/cli/report"
 	"github.com/stepwatt/stepwatt/sidecar/internal/records/archive"
+	"github.com/stepwatt/stepwatt/sidecar/internal/slurm"
 )
 
 const (
@@ -68,6 +70,7 @@ var sections = map[reflect.Type]section{
 	reflect.TypeFor[api.NodeNow]():       {recordsPage, "Node now"},
 	reflect.TypeFor[api.JobNow]():        {recordsPage, "Job now"},
 	reflect.TypeFor[api.Freshness]():     {recordsPage, "Age"},
+	reflect.TypeFor[archive.Use]():       {recordsPage, "What archive du counts"},
 	reflect.TypeFor[archive.Totals]():    {recordsPage, "Node totals"},
 }
 
@@ -169,21 +172,16 @@ func TestTheRecordsPageHasTheColumnsOfShowInOrder(t *testing.T) {
 }
 
 func TestTheRecordsPageHasTheColumnsOfReportInOrder(t *testing.T) {
-	// With a sacct that knows no jobs, a report is only its heading.
-	dir := t.TempDir()
-	if err := os.WriteFile(filepath.Join(dir, "sacct"), []byte("#!/bin/sh\n"), 0o700); err != nil {
-		t.Fatal(err)
+	everything := report.Query{
+		By: "job", Clusters: []string{"all"}, Dates: report.Dates{NodeNow: true}, Waste: true, Tree: &report.Tree{},
+		Tariff: tariff.Unread(tariff.Settings{Periods: []tariff.Period{{From: time.Now(), PricePerKWh: new(1.0)}}}),
+		End:    time.Now(),
 	}
-	t.Setenv("PATH", dir)
-	var stdout, stderr strings.Builder
-	settings := filepath.Join(dir, "stepwatt.toml")
-	if err := os.WriteFile(settings, []byte(`energy.basis = "node"`), 0o600); err != nil {
+	noJobs := func([]string, func(slurm.Row) error) error { return nil }
+	var stdout strings.Builder
+	_, err := report.Writer{Out: &stdout, Notes: io.Discard, Layout: term.Parsable}.Table(everything, noJobs)
+	if err != nil {
 		t.Fatal(err)
-	}
-	args := []string{"report", "--config", settings, "-P", "--by", "job", "-M", "all"}
-	status := cli.Run(args, &stdout, &stderr)
-	if status != 0 {
-		t.Fatalf("report exited with %d: %s", status, &stderr)
 	}
 	printed := strings.Split(strings.TrimSpace(stdout.String()), "|")
 	documented := columnsUnder(t, "Columns of report")
