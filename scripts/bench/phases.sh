@@ -42,17 +42,15 @@ for pace in '0.25 40' '0.001 3000'; do
 	at_most "$median" 1 || missed=1
 done
 
-# beside PROGRAM WORDS times the plugin's reads, and another user's requests, while that loop runs.
+# beside PROGRAM times the plugin's reads, and another user's requests, while that loop runs.
 beside() {
-	local job p99
+	local job
 	job=$(sbatch --gres=gpu:1 --output=/dev/null --wrap "srun ${program[*]} $1 1000")
 	eventually step_runs "$job.0"
 	[[ $1 == quiet ]] || eventually sh -c "stepwatt show $job --phases | grep batch"
-	read -r read_ms p99 < <(stepload reads 8 8)
+	stepload reads 8 8 >>"$1.reads"
 	as user2 curl -s --rate 20/s -w '%{stderr}%{time_total}\n' --unix-socket /run/stepwatt/status.sock \
-		'http://stepwatt/v1/status?[1-200]' 2>asked >/dev/null
-	request_ms=$(calc "1000 * $(quantile 0.5 <asked)")
-	echo "COST Beside a loop with $2, the plugin's read takes a median $read_ms ms, p99 $p99 ms, and another user's request $request_ms ms."
+		'http://stepwatt/v1/status?[1-60]' 2>>"$1.requests" >/dev/null
 	scancel "$job"
 	drained_of_jobs
 }
@@ -77,9 +75,17 @@ bill_of flood '10,000 marks a second'
 at_most 299000 "$(<laps)" || missed=1
 at_most "$(calc "sqrt(($error - ($quiet_error)) ^ 2)")" 0.1 || missed=1
 
-beside quiet 'no marks'
-quiet=("$read_ms" "$request_ms")
-beside flood '10,000 marks a second'
-at_most "$read_ms" "$(calc "1.25 * ${quiet[0]} + 0.02")" || missed=1
-at_most "$request_ms" "$(calc "1.25 * ${quiet[1]} + 0.2")" || missed=1
+# The two take turns, so that a drift of the machine is in both. The times are the sidecar's own, without the GPUs' calls.
+say "others beside 10,000 marks a second"
+for minor in {0..7}; do gpusim set nvidia"$minor" latency=-1; done
+for loop in quiet flood quiet flood quiet flood; do beside $loop; done
+declare -A read_ms request_ms
+for loop in quiet flood; do
+	read_ms[$loop]=$(cut -d' ' -f1 $loop.reads | quantile 0.5)
+	request_ms[$loop]=$(calc "1000 * $(quantile 0.5 <$loop.requests)")
+	echo "COST Beside the $loop loop, the plugin's read takes a median ${read_ms[$loop]} ms," \
+		"p99 $(cut -d' ' -f2 $loop.reads | quantile 0.5) ms, and another user's request ${request_ms[$loop]} ms."
+done
+at_most "${read_ms[flood]}" "$(calc "1.25 * ${read_ms[quiet]}")" || missed=1
+at_most "${request_ms[flood]}" "$(calc "1.25 * ${request_ms[quiet]}")" || missed=1
 equal $missed 0
