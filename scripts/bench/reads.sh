@@ -1,12 +1,17 @@
 # shellcheck shell=bash disable=SC2154
 # Runs in the lab: a read over the socket among many steps, beside a flood of the status socket, and on slow GPUs.
+# Host sensors and the archive are on.
 eight_gpus
+simulate_host rapl cray-node
+install -d -o archivist /run/lab/archive
+bill_by node '[archive]' 'dir = "/run/lab/archive"' 'user = "archivist"'
 ulimit -n 16384
 missed=0
 # measure WHAT ARG... runs stepload on a new sidecar, and leaves its figures in $median and $p99.
 measure() {
 	rm -f /var/lib/stepwatt/*
 	start_sidecar
+	eventually status '.host.node_watts > 0'
 	read -r median p99 < <(stepload "${@:2}")
 	stop_sidecar
 	echo "COST $1: median $median ms, p99 $p99 ms."
@@ -18,10 +23,9 @@ measure "A read among 256 steps of 64 jobs, with the GPUs' own calls" reads 256 
 for minor in {0..7}; do gpusim set nvidia"$minor" latency=-1; done
 for jobs in 8 64 0; do
 	measure "A read among 256 steps of $((jobs ? jobs : 256)) jobs" reads 256 $((jobs ? jobs : 256))
-	at_most "$p99" 1 || missed=1
-	few=$p99
+	at_most "$p99" 0.3 || missed=1
 	measure "A read among 2,560 steps of $((jobs ? jobs : 2560)) jobs" reads 2560 $((jobs ? jobs : 2560))
-	at_most "$p99" "$(calc "2 * $few")" || missed=1
+	at_most "$p99" 0.3 || missed=1
 done
 
 # The flood also competes for the CPU, which no limit of ours can prevent.
