@@ -66,8 +66,7 @@ func (s *Sampler) readGPU(x *sensorState, device gpu.Sensor, r reads, start time
 		s.locked(func() { x.memory = memory })
 	}
 	if r.processMemory {
-		processes := device.ProcessMemory()
-		s.locked(func() { x.processMemory = processes })
+		s.readProcessMemory(x, device, r.forNewStep)
 	}
 	if r.activity {
 		activity, err := device.Activity()

@@ -85,6 +85,7 @@ type gpuState struct {
 	activity      []gpu.ProcessActivity // nil once TakeUpdates has taken it
 	memory        []gpu.Memory
 	processMemory []gpu.ProcessMemory
+	vacantMemory  []gpu.Memory // memory as of the last list of processes, if that found the GPU vacant; or else nil
 	load          gpu.Load
 	loadIsNew     bool // TakeUpdates has not yet taken it
 	settings      gpu.Settings
