@@ -84,6 +84,9 @@ func (n *Node) Connect(pid int) (hangUp func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.connections[pid] = connection{count: n.connections[pid].count + 1, stepd: stepd}
+	if n.accounting.Ledger().Find(stepd) == nil {
+		go n.readAhead(pid)
+	}
 	return func() { n.disconnect(pid) }
 }
 

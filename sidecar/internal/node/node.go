@@ -55,6 +55,7 @@ type Settings struct {
 // Processes is what the node needs from /proc.
 type Processes interface {
 	Stepd(pid int) (slurm.Stepd, error)
+	Title(pid int) string
 	Gone(slurm.Stepd) bool
 	Owners([]slurm.Stepd) func(pid int) (slurm.Stepd, bool)
 	Resident([]slurm.Stepd) map[slurm.Stepd]int64

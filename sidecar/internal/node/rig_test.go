@@ -276,6 +276,7 @@ func (b backend) Discover() (sensors []sensor.Sensor, err error) {
 type processes struct{ *rig }
 
 func (processes) Stepd(pid int) (slurm.Stepd, error)           { return slurm.Stepd{PID: pid}, nil }
+func (p processes) Title(pid int) string                       { return p.stepds[pid].step.Title }
 func (p processes) Gone(s slurm.Stepd) bool                    { return p.stepds[s.PID].gone }
 func (processes) Resident([]slurm.Stepd) map[slurm.Stepd]int64 { return nil }
 

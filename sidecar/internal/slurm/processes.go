@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"regexp"
+	"strings"
 	"sync"
 	"syscall"
 
@@ -37,6 +38,16 @@ func (p Processes) stat(pid int) (procfs.ProcStat, error) {
 func (p Processes) Stepd(pid int) (Stepd, error) {
 	stat, err := p.stat(pid)
 	return Stepd{pid, stat.Starttime}, err
+}
+
+// Title is the process's title, such as "slurmstepd: [12.0]", or "" if it has ended.
+func (p Processes) Title(pid int) string {
+	process, err := p.fs.Proc(pid)
+	if err != nil {
+		return ""
+	}
+	words, _ := process.CmdLine()
+	return strings.Join(words, " ")
 }
 
 // Gone reports whether the process has ended. A zombie has, and so has one whose id now belongs to another process.
