@@ -11,6 +11,9 @@
 
 #include "front.h"
 
+/* Once no task is left, Slurm reads twice in one poll. The second read repeats the first if it comes this soon. */
+#define SAME_POLL_NS 1000000
+
 static const char *const op_names[] = {
 	[STEPWATT_CONNECT] = "connect", [STEPWATT_BEGIN] = "begin", [STEPWATT_LAUNCH] = "launch",
 	[STEPWATT_READ] = "read", [STEPWATT_POWER] = "power", [STEPWATT_END] = "end",
@@ -22,6 +25,7 @@ static atomic_bool read_by_slurm, launched, ended;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct stepwatt_request request;
 static struct stepwatt_answer last;
+static int64_t last_serves_until; /* ns since boot; 0 unless the last call was a good read with no task left */
 
 static void copy_variable(const char *name, char *text, size_t size)
 {
@@ -76,6 +80,8 @@ static bool childless(void)
 	return waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT) != 0 && errno == ECHILD;
 }
 
+static bool repeats_last_read(enum stepwatt_op op) { return op == STEPWATT_READ && since_boot() < last_serves_until; }
+
 struct stepwatt_answer step_call(enum stepwatt_op op)
 {
 	struct stepwatt_answer answer = { .milliwatts = STEPWATT_UNKNOWN };
@@ -85,7 +91,7 @@ struct stepwatt_answer step_call(enum stepwatt_op op)
 	if (!step_started())
 		return answer;
 	pthread_mutex_lock(&lock);
-	if (!ended) {
+	if (!ended && !repeats_last_read(op)) {
 		request.op = op;
 		request.childless = op == STEPWATT_READ && childless();
 		if (request.childless)
@@ -93,6 +99,7 @@ struct stepwatt_answer step_call(enum stepwatt_op op)
 		began = since_boot();
 		library_call(&request, &last);
 		ended = op == STEPWATT_END;
+		last_serves_until = request.childless && !last.problem[0] ? since_boot() + SAME_POLL_NS : 0;
 
 		milliseconds = (double)(since_boot() - began) / 1e6;
 		joules = (double)last.microjoules / 1e6;

@@ -55,6 +55,10 @@ func forwardStep(request *C.struct_stepwatt_request) link.Result {
 	step.Describe(described)
 
 	switch request.op {
+	case C.STEPWATT_CONNECT:
+		// Slurm is waiting for its cgroups, so this is the time for work that would otherwise delay the launch.
+		link.PrepareJSON()
+		return link.Result{}
 	case C.STEPWATT_BEGIN:
 		gate := page{request.step.gate}
 		if gate.shared == nil || gate.isOpen() {

@@ -52,6 +52,13 @@ func dial(path string) (*conn, error) {
 	return c, nil
 }
 
+// PrepareJSON has package json study the messages' types, which it would otherwise do during the first exchange.
+func PrepareJSON() {
+	_ = wire.Write(io.Discard, wire.Request{})
+	const sample = `{"gpus":[{"index":0}],"gate":{"wait":0}}`
+	_ = wire.NewReader(strings.NewReader(sample)).Read(new(wire.Reply))
+}
+
 // receive passes on the sidecar's replies, until the first error.
 func (c *conn) receive() {
 	defer close(c.replies)
