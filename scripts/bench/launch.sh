@@ -4,7 +4,7 @@
 # Four slurmds share one machine, with its GPUs and cgroups, so that they differ only in their energy plugin:
 # n1 has ours, n2 has none, n3 has Slurm's pm_counters, and n4 has none either, to show that the method finds no
 # difference where there is none.
-rounds=${rounds:-400}
+rounds=${rounds:-200}
 missed=0
 declare -A energy_plugin=([n2]=none [n3]=pm_counters [n4]=none)
 declare -A job

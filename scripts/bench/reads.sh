@@ -21,6 +21,7 @@ measure "A read among 256 steps of 64 jobs, with the GPUs' own calls" reads 256 
 
 # About one read in six calls the GPU, which takes milliseconds. The targets are for the sidecar's own part.
 for minor in {0..7}; do gpusim set nvidia"$minor" latency=-1; done
+measure "For comparison, a request that has no step and reads nothing" bare
 for jobs in 8 64 0; do
 	measure "A read among 256 steps of $((jobs ? jobs : 256)) jobs" reads 256 $((jobs ? jobs : 256))
 	at_most "$p99" 0.3 || missed=1

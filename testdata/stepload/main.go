@@ -1,6 +1,7 @@
 // Stepload speaks the plugin's protocol faster than Slurm could, to a sidecar on a node with eight GPUs.
 //
 //	stepload reads STEPS JOBS   prints the median and the 99th percentile of a read, in ms
+//	stepload bare               prints the same of slurmd's request, which has no step and reads nothing
 //	stepload round              prints the median time of a fresh read of all eight GPUs
 //	stepload churn FIRST COUNT  runs jobs of one step each, one after another
 //	stepload task JOB           runs a job that is task 7 of an array, with step 0 inside its batch step
@@ -30,11 +31,15 @@ import (
 
 const (
 	gpus      = 8
+	cores     = 64
 	batchStep = 0xfffffffb
 )
 
 // arrayTask is the array task that every step says it belongs to, if any.
 var arrayTask string
+
+// inCgroups says whether holders are put where proctrack/cgroup puts a slurmstepd.
+var inCgroups bool
 
 type step struct {
 	socket     *os.File
@@ -63,9 +68,13 @@ func start(job, number int, indexes string, held bool) *step {
 	s := &step{socket: os.NewFile(uintptr(fd), "")}
 	if held {
 		holder := exec.Command("holder")
+		holder.Args[0] = fmt.Sprintf("slurmstepd: [%d.%d]", job, number)
 		holder.Stdin = s.socket
 		connected := must(holder.StdoutPipe())
 		check(holder.Start())
+		if inCgroups {
+			joinCgroup(holder.Process.Pid, job, number)
+		}
 		must(io.ReadAll(connected))
 		check(connected.Close())
 	} else {
@@ -84,6 +93,8 @@ func start(job, number int, indexes string, held bool) *step {
 		UID:       2001,
 		GPUs:      indexes,
 		Nodes:     1,
+		JobCores:  fmt.Sprint(job % cores),
+		StepCores: fmt.Sprint(job % cores),
 		ArrayTask: arrayTask,
 		Directory: "/home/user1/project",
 		Command:   []string{"/usr/bin/python3", "train.py", "--epochs", "90"},
@@ -95,6 +106,13 @@ func start(job, number int, indexes string, held bool) *step {
 	s.call(wire.OpBegin)
 	s.call(wire.OpLaunch)
 	return s
+}
+
+// joinCgroup makes a step's cgroup in the lab's v1 freezer, and moves the process into its job's.
+func joinCgroup(pid, job, number int) {
+	jobDir := fmt.Sprint("/sys/fs/cgroup/freezer/slurm_n1/uid_2001/job_", job)
+	check(os.MkdirAll(fmt.Sprint(jobDir, "/step_", number), 0o755))
+	check(os.WriteFile(jobDir+"/cgroup.procs", []byte(strconv.Itoa(pid)), 0))
 }
 
 // call makes one request, and gives the time that its reply took.
@@ -141,6 +159,20 @@ func timeReads(count, jobs int) []time.Duration {
 		s := steps[random.IntN(len(steps))]
 		took := s.call(wire.OpRead)
 		times = append(times, took)
+		time.Sleep(time.Millisecond)
+	}
+	return times
+}
+
+// timeBareRequests times the least that the sidecar can be asked, at the pace of timeReads.
+func timeBareRequests() []time.Duration {
+	s := start(1, 0, "0", false)
+	var times []time.Duration
+	for range 10_000 {
+		request := wire.Request{Version: wire.Version, Op: wire.OpNode, At: wire.Now()}
+		check(wire.Write(s.socket, request))
+		check(s.replies.Read(new(wire.Reply)))
+		times = append(times, wire.Now()-request.At)
 		time.Sleep(time.Millisecond)
 	}
 	return times
@@ -198,7 +230,11 @@ func main() {
 	number := func(i int) int { return must(strconv.Atoi(os.Args[i])) }
 	switch os.Args[1] {
 	case "reads":
+		inCgroups = true
 		times := timeReads(number(2), number(3))
+		printTimes(times)
+	case "bare":
+		times := timeBareRequests()
 		printTimes(times)
 	case "round":
 		times := timeRounds()
