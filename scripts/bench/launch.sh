@@ -106,7 +106,7 @@ compare() {
 # stepd_mebibytes NODE is the mean proportional set size of the slurmstepds of its job's numbered steps.
 stepd_mebibytes() {
 	pgrep -f "^slurmstepd: \\[${job[$1]}\\.[0-9]" | sed 's|.*|/proc/&/smaps_rollup|' |
-		xargs awk '/^Pss:/ { kib += $2; n++ } END { print kib / n / 1024 }'
+		xargs cat | awk '/^Pss:/ { kib += $2; n++ } END { print kib / n / 1024 }'
 }
 
 compare_memory() {
