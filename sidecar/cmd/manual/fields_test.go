@@ -175,15 +175,24 @@ func TestTheRecordsPageHasTheColumnsOfReportInOrder(t *testing.T) {
 	everything := report.Query{
 		By: "job", Clusters: []string{"all"}, Dates: report.Dates{NodeNow: true}, Waste: true, Tree: &report.Tree{},
 		Tariff: tariff.Unread(tariff.Settings{Periods: []tariff.Period{{From: time.Now(), PricePerKWh: new(1.0)}}}),
-		End:    time.Now(),
+		Start:  time.Now().Add(-time.Hour), End: time.Now(),
 	}
-	noJobs := func([]string, func(slurm.Row) error) error { return nil }
-	var stdout strings.Builder
-	_, err := report.Writer{Out: &stdout, Notes: io.Discard, Layout: term.Parsable}.Table(everything, noJobs)
-	if err != nil {
-		t.Fatal(err)
+	header := func(q report.Query) []string {
+		var out strings.Builder
+		noJobs := func([]string, func(slurm.Row) error) error { return nil }
+		_, err := report.Writer{Out: &out, Notes: io.Discard, Layout: term.Parsable}.Table(q, noJobs)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return strings.Split(strings.TrimSpace(out.String()), "|")
 	}
-	printed := strings.Split(strings.TrimSpace(stdout.String()), "|")
+	printed := header(everything)
+	everything.By = "account" // which alone has the columns of a tree
+	for _, column := range header(everything) {
+		if !slices.Contains(printed, column) {
+			printed = append(printed, column)
+		}
+	}
 	documented := columnsUnder(t, "Columns of report")
 	if !slices.Equal(documented, printed) {
 		t.Errorf("%s has the columns %v, but report prints %v", recordsPage, documented, printed)
