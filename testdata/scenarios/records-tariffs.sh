@@ -51,6 +51,8 @@ not show 2 >out 2>&1
 grep 'Cost: *unknown, as prices.csv could not be read' out
 grep 'prices.csv:601: "soon" is not a time' out
 complains 'prices.csv:601' stepwatt report -j 2
+stepwatt report -j 1 2>notes
+grep 'no run of this report needs .*prices.csv:601' notes
 show 1 | grep 'at 3600 EUR per kWh'
 configure "$(</etc/stepwatt/stepwatt.toml)"
 srun -w n1 --gres=gpu:1 --stepwatt=summary gpusim burn 300 1 2>&1 | grep 'cost: unknown, as prices.csv could not be read'

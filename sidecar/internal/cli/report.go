@@ -79,6 +79,9 @@ func reportCommand() *cobra.Command {
 		if err == nil || errors.Is(err, report.ErrNoSuchJob) {
 			names.warnOfUnknown()
 		}
+		if err == nil && q.Tariff.Err() != nil {
+			warn(command, "no run of this report needs a file that could not be read: %v", q.Tariff.Err())
+		}
 		return err
 	}
 	return command

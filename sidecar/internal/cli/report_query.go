@@ -103,8 +103,8 @@ func applySettings(q *report.Query, cfg config.Config) (err error) {
 	if err != nil {
 		return err
 	}
-	q.Tariff, err = tariff.Load(cfg.Tariff())
-	return err
+	q.Tariff, _ = tariff.Load(cfg.Tariff()) // only the runs tell whether a bad file is needed
+	return nil
 }
 
 // treeOf reads Slurm's tree of accounts. It is nil unless --tree was given.

@@ -68,7 +68,8 @@ func diff(a, b Run, rates tariff.Tariff, nameOf func(Run) string) []Difference {
 			d := Difference{What: label, A: x.Text, B: y.Text, ValueA: x.number, ValueB: y.number}
 			// The first section has the totals, which cannot be compared if a node's record is missing.
 			whole := i > 0 || a.missingNodes()+b.missingNodes() == 0
-			if x.number != nil && y.number != nil && *x.number > 0 && whole && coverTheSame(a, b, label) {
+			sameUnit := label != costLabel || a.currency(rates) == b.currency(rates)
+			if x.number != nil && y.number != nil && *x.number > 0 && whole && coverTheSame(a, b, label) && sameUnit {
 				d.Change = new(100 * (*y.number / *x.number - 1))
 			}
 			if d.A != d.B || label == "Energy" {

@@ -20,9 +20,17 @@ func (r Run) uses() (gpus, host []tariff.Use) {
 	return gpus, host
 }
 
+const costLabel = "Cost"
+
+// currency is that of the GPUs' cost.
+func (r Run) currency(rates tariff.Tariff) string {
+	gpus, _ := r.uses()
+	return rates.Of(tariff.Cost, gpus...).Currency()
+}
+
 // footprint has the run's carbon and cost, as far as the site has set their factors. Each one's number is the GPUs'.
 func (r Run) footprint(rates tariff.Tariff) facts {
-	return append(r.converted("Carbon", rates, tariff.Carbon), r.converted("Cost", rates, tariff.Cost)...)
+	return append(r.converted("Carbon", rates, tariff.Carbon), r.converted(costLabel, rates, tariff.Cost)...)
 }
 
 // converted is one fact about the run's joules in another unit, or none if it has no factor or no joules.

@@ -1,12 +1,14 @@
 package render
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/tariff"
+	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/units"
 )
 
@@ -57,6 +59,23 @@ func TestAFootprintKeepsTheGPUsAndTheHostApart(t *testing.T) {
 		costs := [...]float32{float32(*got.Cost), float32(*got.GPU.Cost), float32(*got.Host.Cost)}
 		if costs != [...]float32{billed, 9.5, 3.2} || got.Carbon != nil || got.Factors.Carbon != nil {
 			t.Errorf("on basis %s, got %v in %+v", basis, costs, got)
+		}
+	}
+}
+
+func TestCostsInTwoCurrenciesHaveNoChange(t *testing.T) {
+	first := sharing(api.GPUBasis)
+	later := sharing(api.GPUBasis)
+	later.Start, later.End = first.Start.Add(time.Hour), first.End.Add(time.Hour)
+	for currency, want := range map[string]string{"EUR": "100%", "SEK": "unknown"} {
+		rates := tariff.Unread(tariff.Settings{
+			Factors: units.Factors{PricePerKWh: 1, Currency: "EUR"},
+			Periods: []tariff.Period{{From: later.Start, PricePerKWh: new(2.0), Currency: currency}},
+		})
+		differences := Diff(Run{Records: []api.Usage{first}}, Run{Records: []api.Usage{later}}, rates)
+		cost := differences[slices.IndexFunc(differences, func(d Difference) bool { return d.What == costLabel })]
+		if got := term.Or(cost.Change, term.Percent); got != want {
+			t.Errorf("from EUR to %s, the change is %s", currency, got)
 		}
 	}
 }

@@ -112,6 +112,9 @@ func (a *Amount) Add(b Amount) {
 // IsSet reports whether the site has a factor or a file for any of the time. If not, there is nothing to show.
 func (a Amount) IsSet() bool { return slices.ContainsFunc(a.rules, (*rule).isSet) }
 
+// Err has the errors of the files that the amount needed, and that could not be read.
+func (a Amount) Err() error { return errorsOf(a.rules) }
+
 // Value is in kilograms of CO2e, or in the currency. It is nil unless all of the energy has a factor.
 func (a Amount) Value() *float64 {
 	if a.MissingJoules > 0 {

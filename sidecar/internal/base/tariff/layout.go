@@ -175,6 +175,9 @@ func (l *layout) fromPlain(names headings) error {
 		l.header = nil
 		return nil
 	}
+	if endHeading.MatchString(names[0]) {
+		return fmt.Errorf("%.40q seems to give the end of each row, but the first column must be its start", l.header[0])
+	}
 	saysCarbon := names[l.value:].find("co2") == 0 || names[l.value:].find("carbon") == 0
 	if l.quantity == Cost && saysCarbon {
 		return errNotPrices
@@ -186,16 +189,24 @@ func (l *layout) fromPlain(names headings) error {
 }
 
 var (
-	unitPattern     = regexp.MustCompile(`(?i)([^\s(\[_]*)(?:\s*/\s*|[ _]per[ _])([km])wh`)
+	unitPattern     = regexp.MustCompile(`(?i)([^\s(\[_/]*)(?:\s*/\s*|[ _]per[ _]|[ _(\[]*)([km])wh`)
 	currencyPattern = regexp.MustCompile(`^([A-Z]{3}|€|£)$`)
 	// otherUnit matches what would be off by a factor: pounds, tonnes, cents, pence and öre.
 	otherUnit = regexp.MustCompile(`(?i)^(lbs?|t|c|ct|cents?|¢|p|pence|öre|øre|ore)(co2e?q?)?$`)
+	// bareUnit matches such a unit, or kilograms, in a heading that does not say for how much energy.
+	bareUnit = regexp.MustCompile(`(?i)(^|[\s(\[_])(kg|lbs?|ct|cents?|¢|pence|öre|øre)(co2e?q?)?($|[\s)\]_])`)
+	// endHeading matches the heading of times at which rows end.
+	endHeading = regexp.MustCompile(`(^|[^a-z])end(ing|time)?($|[^a-z])`)
 )
 
-// readUnit takes the unit from the heading of the factors, if it has one, such as "EUR/MWh" or "gCO2/kWh".
+// readUnit takes the unit from the heading of the factors, if it has one, such as "EUR/MWh" or "gco2_kwh".
 func (l *layout) readUnit() error {
 	heading := l.header[l.value]
 	unit := unitPattern.FindStringSubmatch(heading)
+	const wrongUnit = "the unit in %.60q is not grams for a kWh, nor whole currency for a kWh or a MWh"
+	if unit == nil && bareUnit.MatchString(heading) {
+		return fmt.Errorf(wrongUnit, heading)
+	}
 	if unit == nil {
 		return nil
 	}
@@ -203,7 +214,7 @@ func (l *layout) readUnit() error {
 	inKilograms := strings.Contains(strings.ToLower(heading), "kg")
 	switch {
 	case otherUnit.MatchString(unit[1]), l.quantity == Carbon && perMWh != inKilograms:
-		return fmt.Errorf("the unit in %.60q is not grams for a kWh, nor whole currency for a kWh or a MWh", heading)
+		return fmt.Errorf(wrongUnit, heading)
 	case l.quantity == Cost && perMWh:
 		l.kWhPerUnit = 1000
 	}
@@ -218,6 +229,9 @@ func (l *layout) isHeader(cells []string) bool {
 }
 
 func (l *layout) parseRow(cells []string) (r row, err error) {
+	if timeHeading.MatchString(strings.ToLower(cells[0])) {
+		return r, errors.New("it has other headings than the first line; remove a title, or start it with #")
+	}
 	if len(cells) != l.width {
 		return r, fmt.Errorf("it has %d cells, but the first line has %d", len(cells), l.width)
 	}

@@ -89,6 +89,7 @@ type rule struct {
 	currency string
 	path     string
 	series   *series // nil if there is no path, or the file was not read
+	err      error   // why the file could not be read
 }
 
 func (r *rule) isSet() bool { return r.fixed != nil || r.path != "" }
@@ -114,7 +115,7 @@ func Fixed(factors units.Factors) Tariff { return Unread(Settings{Factors: facto
 
 // Unread makes a tariff without touching its files. What depends on a file is unknown.
 func Unread(settings Settings) Tariff {
-	return build(settings, func(request) *series { return nil })
+	return build(settings, func(request) (*series, error) { return nil, nil })
 }
 
 // Load reads the files that the settings name. Even with an error it gives a tariff, in which what depends on a bad
@@ -122,20 +123,19 @@ func Unread(settings Settings) Tariff {
 func Load(settings Settings) (Tariff, error) {
 	var errs []error
 	read := map[request]*series{} // several periods may name one file
-	t := build(settings, func(want request) *series {
-		s, done := read[want]
+	failed := map[request]error{}
+	t := build(settings, func(want request) (*series, error) {
+		_, done := read[want]
 		if !done {
-			var err error
-			s, err = readFile(want)
-			read[want] = s
-			errs = append(errs, err)
+			read[want], failed[want] = readFile(want)
+			errs = append(errs, failed[want])
 		}
-		return s
+		return read[want], failed[want]
 	})
 	return t, errors.Join(errs...)
 }
 
-func build(settings Settings, seriesOf func(request) *series) Tariff {
+func build(settings Settings, seriesOf func(request) (*series, error)) Tariff {
 	t := Tariff{settings: settings}
 	for i, p := range settings.all() {
 		from := int64(math.MinInt64)
@@ -146,7 +146,7 @@ func build(settings Settings, seriesOf func(request) *series) Tariff {
 		cost := &rule{from: from, pue: p.PUE, fixed: p.PricePerKWh, currency: p.Currency, path: p.PriceFile}
 		for q, r := range []*rule{Carbon: carbon, Cost: cost} {
 			if r.path != "" {
-				r.series = seriesOf(requestOf(Quantity(q), p))
+				r.series, r.err = seriesOf(requestOf(Quantity(q), p))
 			}
 			if r.series != nil {
 				r.currency = cmp.Or(r.currency, r.series.currency)
@@ -161,6 +161,20 @@ func build(settings Settings, seriesOf func(request) *series) Tariff {
 
 // Settings are those that the tariff was made from.
 func (t Tariff) Settings() Settings { return t.settings }
+
+// Err has the errors of the files that could not be read.
+func (t Tariff) Err() error { return errorsOf(slices.Concat(t.rules[:]...)) }
+
+// errorsOf has the error of each bad file once.
+func errorsOf(rules []*rule) error {
+	var errs []error
+	for _, r := range rules {
+		if !slices.Contains(errs, r.err) {
+			errs = append(errs, r.err)
+		}
+	}
+	return errors.Join(errs...)
+}
 
 // Has reports whether the site has set a factor for the quantity, at any time.
 func (t Tariff) Has(q Quantity) bool { return slices.ContainsFunc(t.rules[q], (*rule).isSet) }

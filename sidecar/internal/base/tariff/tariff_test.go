@@ -192,7 +192,7 @@ func TestAnAmountIsTheSumOverItsMinutes(t *testing.T) {
 		use.End = minute(now)
 
 		for _, s := range []Settings{settings, settings.Between(use.Start, use.End)} {
-			rates := build(s, func(request) *series { return file })
+			rates := build(s, func(request) (*series, error) { return file, nil })
 			got := rates.Of(Cost, use)
 			var sum, joules float64
 			for _, term := range rates.Terms(Cost, use) {

@@ -2,8 +2,11 @@ package report
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"math"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -41,6 +44,23 @@ func priceFrom(at int) tariff.Tariff {
 		Factors: units.Factors{PricePerKWh: units.JoulesPerKWh},
 		Periods: []tariff.Period{{From: hour(at), PricePerKWh: new(3.0 * units.JoulesPerKWh)}},
 	})
+}
+
+func TestABadFileFailsOnlyTheReportsThatNeedIt(t *testing.T) {
+	rates, _ := tariff.Load(tariff.Settings{
+		Files:   tariff.Files{PriceFile: filepath.Join(t.TempDir(), "lost.csv")},
+		Periods: []tariff.Period{{From: hour(10), PricePerKWh: new(2.0)}},
+	})
+	q := Query{By: "user", Start: hour(10), End: hour(20), Tariff: rates}
+	within := ran(1, 12, 1, kWh)
+	wantColumns(t, q, []slurm.Row{within}, "cost", "2")
+
+	early, _ := twoHours(2, 9, kWh)
+	var out strings.Builder
+	_, err := Writer{Out: &out}.Table(q, (&database{rows: []slurm.Row{early, within}}).sacct)
+	if !errors.Is(err, fs.ErrNotExist) || !errors.Is(rates.Err(), fs.ErrNotExist) || out.Len() > 0 {
+		t.Errorf("got %v, and %s", err, &out)
+	}
 }
 
 func TestSubtotalsComeBeforeTheirMembers(t *testing.T) {

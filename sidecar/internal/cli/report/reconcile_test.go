@@ -67,6 +67,40 @@ func TestRunsAcrossTheEdgesReconcile(t *testing.T) {
 	}
 }
 
+// The GPUs' energy follows their curve, and the hosts' is even. The run at 13:00 has no GPUs.
+func TestTheHostsReconcileOnEitherBasis(t *testing.T) {
+	for _, basis := range []api.Basis{api.GPUBasis, api.NodeBasis} {
+		var rows []slurm.Row
+		var records []api.Usage
+		for job, c := range []struct{ at, gpu, host int }{{9, 4, 10}, {12, 40, 100}, {13, 0, 1000}, {19, 400, 10000}} {
+			row, _ := twoHours(uint32(job+1), c.at, 1)
+			row.Joules = uint64(c.gpu)
+			record := recordOf(row, "n1", basis, float64(c.gpu), float64(c.host))
+			if c.gpu > 0 {
+				record = withCurve(record, 3, 1)
+			}
+			row.GPUs = min(1, c.gpu)
+			if basis == api.NodeBasis {
+				row.Joules += uint64(c.host)
+			}
+			rows = append(rows, row)
+			records = append(records, record)
+		}
+		node := metered("here", hour(20), 341, 59)
+		node.Host = &api.Balance{Joules: new(9000.0), JobJoules: new(6105.0), UnallocatedJoules: new(2895.0)}
+		meters := &Meters{History: api.History{Nodes: []api.NodeHistory{node}}}
+		got, text := reconciled(t, Query{Archive: archiveOf(records...), Meters: meters}, rows...)
+		gpus := Balance{Ended: 44, Before: 3, WentOn: 300, Jobs: 341, Unallocated: 59, Measured: 400}
+		hosts := Balance{Ended: 1110, Before: 5, WentOn: 5000, Jobs: 6105, Unallocated: 2895, Measured: 9000}
+		if *got.GPUs != gpus || *got.Hosts != hosts || len(got.Notes) > 0 {
+			t.Errorf("on basis %s, got %+v and %+v, with %q", basis, got.GPUs, got.Hosts, got.Notes)
+		}
+		if !strings.Contains(text, "= Measured 0.00011111 0.0025000") {
+			t.Errorf("on basis %s, got %s", basis, text)
+		}
+	}
+}
+
 func TestWhatTheMetersLackIsNotHidden(t *testing.T) {
 	early, _ := twoHours(1, 9, 4)
 	recent, record := twoHours(2, 14, 40)

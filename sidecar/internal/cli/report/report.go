@@ -4,6 +4,7 @@ package report
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
@@ -79,6 +80,9 @@ func (t *tally) read(source Source) (err error) {
 	}
 	rows := scanner{t.Query, source, t.takeStep, t.takeRun, t.reconciler.addLater}
 	if err := rows.scan(); err != nil {
+		return err
+	}
+	if err := errors.Join(t.result.Carbon.Err(), t.result.Cost.Err()); err != nil {
 		return err
 	}
 	t.result.Apart = t.apart.list()
