@@ -176,7 +176,7 @@ func (l *layout) fromPlain(names headings) error {
 		return nil
 	}
 	if endHeading.MatchString(names[0]) {
-		return fmt.Errorf("%.40q seems to give the end of each row, but the first column must be its start", l.header[0])
+		return fmt.Errorf("%.40q seems to give the end of each row, but this column must be its start", l.header[0])
 	}
 	saysCarbon := names[l.value:].find("co2") == 0 || names[l.value:].find("carbon") == 0
 	if l.quantity == Cost && saysCarbon {
@@ -191,8 +191,8 @@ func (l *layout) fromPlain(names headings) error {
 var (
 	unitPattern     = regexp.MustCompile(`(?i)([^\s(\[_/]*)(?:\s*/\s*|[ _]per[ _]|[ _(\[]*)([km])wh`)
 	currencyPattern = regexp.MustCompile(`^([A-Z]{3}|€|£)$`)
-	// otherUnit matches what would be off by a factor: pounds, tonnes, cents, pence and öre.
-	otherUnit = regexp.MustCompile(`(?i)^(lbs?|t|c|ct|cents?|¢|p|pence|öre|øre|ore)(co2e?q?)?$`)
+	// otherUnit matches what would be off by a factor: pounds, tonnes, cents, pence, Rappen and öre.
+	otherUnit = regexp.MustCompile(`(?i)^(lbs?|t|(euro?|€)?(c|cts?|cents?)€?|¢|p|pence|rp|[öøo]re)\.?(co2e?q?)?$`)
 	// bareUnit matches such a unit, or kilograms, in a heading that does not say for how much energy.
 	bareUnit = regexp.MustCompile(`(?i)(^|[\s(\[_])(kg|lbs?|ct|cents?|¢|pence|öre|øre)(co2e?q?)?($|[\s)\]_])`)
 	// endHeading matches the heading of times at which rows end.
