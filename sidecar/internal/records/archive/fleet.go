@@ -2,7 +2,6 @@ package archive
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"os"
@@ -80,7 +79,7 @@ func (r *reader) findTotalsOnly(stems []string, found func(nowAnswer)) error {
 	readErr := r.forEachNode(unknown, func(stem string) error {
 		var totals Totals
 		path := filepath.Join(r.dir, totalsDir, stem+fileSuffix)
-		_, err := readPublished(path, func(d *json.Decoder) error { return d.Decode(&totals) })
+		_, err := readPublished(path, decodeInto(&totals))
 		if err == nil {
 			found(nowAnswer{Lacking: &api.NodeName{Cluster: totals.Cluster, Node: totals.Node}})
 		}

@@ -111,7 +111,7 @@ func stemsIn(dir, suffix string) (stems []string, _ error) {
 
 // readPublished reads a file that its node keeps replacing, and gives its time. On NFS, a file that is replaced during
 // a read is lost, so the read starts over.
-func readPublished(path string, read func(*json.Decoder) error) (written time.Time, err error) {
+func readPublished(path string, read func(io.Reader) error) (written time.Time, err error) {
 	const tries = 3
 	for range tries {
 		written, err = readOnce(path, read)
@@ -125,7 +125,7 @@ func readPublished(path string, read func(*json.Decoder) error) (written time.Ti
 	return written, err
 }
 
-func readOnce(path string, read func(*json.Decoder) error) (written time.Time, _ error) {
+func readOnce(path string, read func(io.Reader) error) (written time.Time, _ error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return written, err
@@ -135,23 +135,27 @@ func readOnce(path string, read func(*json.Decoder) error) (written time.Time, _
 	if err != nil {
 		return written, err
 	}
-	err = read(json.NewDecoder(file))
+	err = read(file)
 	if errors.Is(err, io.EOF) {
 		err = errors.New("it is empty")
 	}
 	return info.ModTime(), err
 }
 
+func decodeInto(value any) func(io.Reader) error {
+	return func(file io.Reader) error { return json.NewDecoder(file).Decode(value) }
+}
+
 func readNodeFile(dir, stem string) (node nodeFile, _ error) {
 	path := filepath.Join(dir, nodesDir, stem+fileSuffix)
-	written, err := readPublished(path, func(d *json.Decoder) error { return d.Decode(&node) })
+	written, err := readPublished(path, decodeInto(&node))
 	node.SetAge(time.Since(written))
 	node.ClockAheadSeconds = node.AsOf.Sub(written).Round(time.Millisecond).Seconds()
 	return node, err
 }
 
 func readJobList(path string) (list jobList, _ error) {
-	_, err := readPublished(path, func(d *json.Decoder) error { return d.Decode(&list) })
+	_, err := readPublished(path, decodeInto(&list))
 	return list, err
 }
 

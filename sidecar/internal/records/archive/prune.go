@@ -1,12 +1,11 @@
 package archive
 
 import (
-	"bytes"
 	"cmp"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
@@ -25,26 +24,27 @@ func (t *tidier) isOfSilentNode(path string) bool {
 }
 
 // runningJobs gives the time of each of an owner's jobs that still runs, so that its early steps are kept.
-func (t *tidier) runningJobs(folder string) map[uint32][]span {
+func (t *tidier) runningJobs(folder string) (map[uint32][]span, error) {
 	dir := filepath.Join(folder, runningDir)
 	names, err := namesIn(dir)
-	t.check(ignoreMissing(err))
+	if ignoreMissing(err) != nil {
+		return nil, err
+	}
 	running := map[uint32][]span{}
 	for _, name := range names {
 		path := filepath.Join(dir, name)
-		if t.isOfSilentNode(path) {
+		if strings.HasPrefix(name, draftPrefix) || t.isOfSilentNode(path) {
 			continue
 		}
-		content, err := os.ReadFile(path)
-		t.check(ignoreGone(err))
-		for line := range bytes.Lines(content) {
-			record, err := decodeForSummary(line)
-			if err == nil && !record.Start.IsZero() {
-				running[record.Job] = append(running[record.Job], span{spanOf(record).start, math.MaxInt64})
-			}
+		records, err := readRunningRecords(path)
+		if ignoreMissing(err) != nil {
+			return nil, err
+		}
+		for _, record := range records {
+			running[record.Job] = append(running[record.Job], span{spanOf(&record).start, math.MaxInt64})
 		}
 	}
-	return running
+	return running, nil
 }
 
 // lastToPrune gives the latest end of a job's records that may be pruned, which is at most the limit. A run is kept or
@@ -72,6 +72,10 @@ func (o *ownerTidier) planToPrune(p *plan) {
 	limits := map[uint32]int64{}
 	for job, all := range spans {
 		limits[job] = lastToPrune(append(all, o.running[job]...), o.Before.Unix())
+		loose := p.loose.jobs[job]
+		if loose != nil && loose.damaged { // what cannot be read may have ended later
+			limits[job] = math.MinInt64
+		}
 	}
 	pruned := map[recordKey]bool{}
 	jobs := map[uint32]bool{}

@@ -1,8 +1,12 @@
 package archive
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -37,7 +41,11 @@ type jobOnNode struct {
 }
 
 func (r *reader) readRunning(name api.JobName, found func(nowAnswer)) error {
-	jobs, failure := r.runningJobs(found)
+	var needs string
+	if name.ArrayTask == "" {
+		needs = fmt.Sprintf(`"job":%d,`, name.ID)
+	}
+	jobs, failure := r.runningJobs(needs, found)
 	// Only some of its nodes may know an array's task by that name.
 	ids := map[uint32]bool{name.ID: name.ArrayTask == ""}
 	for _, job := range jobs {
@@ -53,7 +61,7 @@ func (r *reader) readRunning(name api.JobName, found func(nowAnswer)) error {
 }
 
 func (r *reader) readAllRunning(found func(nowAnswer)) error {
-	jobs, failure := r.runningJobs(found)
+	jobs, failure := r.runningJobs("", found)
 	err := r.readRecordsOf(jobs, func(records []api.Usage) {
 		records = slices.DeleteFunc(records, func(u api.Usage) bool { return u.Step != "" })
 		for i := range records {
@@ -83,12 +91,23 @@ func (r *reader) readRecordsOf(jobs []jobOnNode, take func([]api.Usage)) (failur
 	return cmp.Or(failure, err)
 }
 
-// runningJobs lists all that this user may see.
-func (r *reader) runningJobs(found func(nowAnswer)) (jobs []jobOnNode, _ error) {
+// runningJobs lists those that this user may see, on the nodes whose lists have this text. That spares a search for
+// one job from decoding the whole cluster's.
+func (r *reader) runningJobs(needs string, found func(nowAnswer)) (jobs []jobOnNode, _ error) {
 	lists, listErr := r.jobLists()
 	var mu sync.Mutex
 	readErr := r.forEachNode(slices.Collect(maps.Keys(lists)), func(stem string) error {
-		list, err := readJobList(lists[stem])
+		var list jobList
+		_, err := readPublished(lists[stem], func(file io.Reader) error {
+			line, err := bufio.NewReader(file).ReadBytes('\n')
+			if err == nil && !bytes.Contains(line, []byte(needs)) {
+				return nil
+			}
+			if len(line) == 0 {
+				return err
+			}
+			return json.Unmarshal(line, &list)
+		})
 		found(nowAnswer{})
 		mu.Lock()
 		defer mu.Unlock()
@@ -103,7 +122,8 @@ func (r *reader) runningJobs(found func(nowAnswer)) (jobs []jobOnNode, _ error) 
 // readRunningRecords reads an owner's file, and gives none of a damaged one.
 func readRunningRecords(path string) (records []api.Usage, _ error) {
 	var list jobList
-	written, err := readPublished(path, func(lines *json.Decoder) error {
+	written, err := readPublished(path, func(file io.Reader) error {
+		lines := json.NewDecoder(file)
 		records = nil
 		err := lines.Decode(&list)
 		for err == nil && lines.More() {

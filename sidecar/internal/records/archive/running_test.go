@@ -43,6 +43,20 @@ func TestARunningJobIsFoundOnEachNodeWithItsAge(t *testing.T) {
 	expectRecords(t, must(s.open().Running(api.JobName{ID: 5})))
 }
 
+func TestAListOfJobsThatIsCutShortIsAnError(t *testing.T) {
+	s := newSite(t)
+	s.publishRunning("n1", recordOf(jobOwner(), 7, ""))
+	damaged := s.glob("admin/running/*")[0]
+	must(0, os.Chmod(damaged, 0o644))
+	for _, size := range []int64{20, 0} {
+		must(0, os.Truncate(damaged, size))
+		_, err := s.open().Running(api.JobName{ID: 7})
+		if err == nil || !strings.Contains(err.Error(), "n1@lab.json") {
+			t.Errorf("at %d bytes, got the error %v", size, err)
+		}
+	}
+}
+
 func TestOthersCanReadANodeAndItsHistoryButNotItsJobs(t *testing.T) {
 	s := newSite(t).withAdmins()
 	record := recordOf(jobOwner(), 7, "")

@@ -111,7 +111,7 @@ func (t *tidier) tidy() (err error) {
 		if err != nil {
 			return err
 		}
-		defer func() { _ = lock.Close() }()
+		defer unlock(lock)
 		if t.secrets, err = readSecrets(t.dir); err != nil { // whoever had the lock may have known more owners
 			return err
 		}
@@ -129,7 +129,7 @@ func (t *tidier) tidy() (err error) {
 	return nil
 }
 
-// lock lasts until the file is closed, or the process dies.
+// lock lasts until unlock, or until the process dies.
 func (t *tidier) lock() (*os.File, error) {
 	file, err := os.OpenFile(filepath.Join(t.dir, lockFile), os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
@@ -144,6 +144,12 @@ func (t *tidier) lock() (*os.File, error) {
 		return nil, fmt.Errorf("%s is being packed or pruned already", t.dir)
 	}
 	return nil, fmt.Errorf("cannot lock %s, so mount its file system with flock: %w", file.Name(), err)
+}
+
+// unlock does not leave it to Close, since a child that is being started has a copy of the file for a moment.
+func unlock(lock *os.File) {
+	_ = unix.Flock(int(lock.Fd()), unix.LOCK_UN)
+	_ = lock.Close()
 }
 
 func (t *tidier) folderOf(owner string) string {

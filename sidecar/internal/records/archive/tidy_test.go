@@ -1,7 +1,6 @@
 package archive
 
 import (
-	"encoding/json"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -177,13 +176,31 @@ func TestPruningKeepsTheEarlyStepsOfAJobThatEndedLaterOrStillRuns(t *testing.T) 
 	long := ranOn(0, jobOwner(), 7, "")
 	long.End = day(9)
 	s.write(ranOn(0, jobOwner(), 7, "0"), long, ranOn(0, jobOwner(), 8, "0"), ranOn(0, jobOwner(), 9, "0"))
-	running := filepath.Join(s.glob("records/*")[0], runningDir)
-	must(0, os.Mkdir(running, 0o755))
-	must(0, os.WriteFile(filepath.Join(running, "n1.jsonl"), must(json.Marshal(recordOf(jobOwner(), 8, ""))), 0o644))
-	expectSame(t, "the outcome", s.prune(day(5)), Outcome{Jobs: 1, Records: 1})
+	s.publishRunning("n1", recordOf(jobOwner(), 8, ""))
+	expectSame(t, "the outcome", s.prune(day(5)), Outcome{Jobs: 1, Records: 1, NodeFiles: 1})
 	view := s.view("7", "8", "9")
 	expectSame(t, "the steps", []string{view["7 steps"], view["8 steps"], view["9 steps"]},
 		[]string{"[0 job]", "[0]", "[]"})
+}
+
+func TestPruningKeepsAJobWhoseEndCannotBeRead(t *testing.T) {
+	for _, pattern := range []string{"records/*/0/7/job.*.json", "records/*/running/*"} {
+		s := newSite(t)
+		s.write(ranOn(0, jobOwner(), 7, "0"))
+		s.pack(day(1))
+		s.write(ranOn(0, jobOwner(), 7, "1"), ranOn(0, jobOwner(), 7, ""))
+		s.publishRunning("n1", recordOf(jobOwner(), 8, ""))
+		damaged := s.glob(pattern)[0]
+		must(0, os.Remove(damaged))
+		must(0, os.WriteFile(damaged, []byte("{damaged"), 0o444))
+		var said string
+		tidier := s.tidier(true, day(5))
+		tidier.Warn = func(problem string) { said += problem }
+		outcome := must(tidier.run())
+		if outcome.Records > 0 || !strings.Contains(said, filepath.Base(damaged)) {
+			t.Errorf("for %s, it gave %+v and said %q", pattern, outcome, said)
+		}
+	}
 }
 
 func TestPruningTakesWholeMonthsOfHistoryAndTheFilesOfSilentNodes(t *testing.T) {
@@ -253,6 +270,7 @@ func TestPackingCanBeKilledAtAnyStep(t *testing.T) {
 }
 
 func TestPruningCanBeKilledAtAnyStep(t *testing.T) {
+	t.Parallel()
 	s := mixedSite(t)
 	staying := s.view("9", "1002", "100003")
 	copies := s.eachInterruption(true, day(1))
@@ -419,11 +437,14 @@ func TestTheAdminsPackIsMadeAgainByPruning(t *testing.T) {
 func TestOnlyOnePacksOrPrunesAtATime(t *testing.T) {
 	s := mixedSite(t)
 	lock := must(s.tidier(false, day(5)).lock())
-	defer func() { _ = lock.Close() }()
 	_, err := s.tidier(true, day(5)).run()
 	if err == nil || !strings.Contains(err.Error(), "already") {
 		t.Errorf("got the error %v", err)
 	}
+	inChild := must(syscall.Dup(int(lock.Fd())))
+	defer func() { _ = syscall.Close(inChild) }()
+	unlock(lock)
+	s.prune(day(5))
 }
 
 func TestMeasureCountsEachJobOnceAndEveryInode(t *testing.T) {

@@ -41,7 +41,11 @@ type plan struct {
 func (t *tidier) tidyOwner(owner string) {
 	o := ownerTidier{tidier: t, folder: t.folderOf(owner), stays: map[uint32]bool{}}
 	if t.prunes {
-		o.running = t.runningJobs(o.folder)
+		var err error
+		if o.running, err = t.runningJobs(o.folder); err != nil {
+			t.check(fmt.Errorf("%s is not pruned, as any of its jobs may still run: %w", o.folder, err))
+			return
+		}
 	}
 	packs := t.packsIn(o.folder)
 	for _, number := range slices.Backward(keysOf(packs)) {
