@@ -14,14 +14,14 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/records/archive"
 )
 
-// jobFrames draws the latest run of a job.
+// jobFrames draws the current run of a job.
 func jobFrames(records *finder, job string, palette term.Palette) frames {
 	return func(int, int) ([]string, error) {
 		runs, err := records.find(job, latestSteps)
 		if err != nil {
 			return nil, err
 		}
-		return render.JobFrame(runs[len(runs)-1], palette), nil
+		return render.JobFrame(render.CurrentRun(runs), palette), nil
 	}
 }
 

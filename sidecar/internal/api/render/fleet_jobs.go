@@ -10,8 +10,12 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
 )
 
-// notYours stands for a job that the reader may not see.
-const notYours = "(another user's)"
+const (
+	// notYours stands for a job that the reader may not see.
+	notYours = "(another user's)"
+	// startSpread is by how many seconds one run is taken to begin later on one node than on another, at most.
+	startSpread = 30
+)
 
 // userOf does not ask the directory service, as a fleet may have thousands of users.
 func userOf(job api.JobNow) string {
@@ -56,6 +60,7 @@ type fleetJob struct {
 	gpuJoules                 *float64
 	gpuJoulesLacking          bool
 	ageSeconds                float64
+	elapsedSeconds            float64 // until now, by the nodes that are heard
 }
 
 func (j *fleetJob) add(part api.JobNow, node api.NodeNow) {
@@ -71,6 +76,8 @@ func (j *fleetJob) add(part api.JobNow, node api.NodeNow) {
 		j.silent++
 		part.GPUWatts = nil
 		part.HostWatts = nil
+	} else {
+		j.elapsedSeconds = max(j.elapsedSeconds, node.AsOf.Sub(part.Start).Seconds()+node.AgeSeconds)
 	}
 	if node.HostMeasured {
 		j.hostPower.add(part.HostWatts)
@@ -108,7 +115,7 @@ func (v fleetView) jobs() (all []*fleetJob) {
 		job     uint32
 	}
 	byKey := map[key]*fleetJob{}
-	for _, node := range v.Nodes {
+	for _, node := range v.heard {
 		for _, part := range node.Jobs {
 			k := key{node.Cluster, part.Job}
 			if byKey[k] == nil {
@@ -118,7 +125,15 @@ func (v fleetView) jobs() (all []*fleetJob) {
 			byKey[k].add(part, node)
 		}
 	}
-	all = slices.DeleteFunc(all, func(j *fleetJob) bool { return j.silent == j.nodes })
+	for _, node := range v.silent {
+		for _, part := range node.Jobs {
+			// A node that fell silent before the job began has an earlier run, or another job that had the id.
+			job := byKey[key{node.Cluster, part.Job}]
+			if job != nil && node.AgeSeconds <= job.elapsedSeconds+startSpread {
+				job.add(part, node)
+			}
+		}
+	}
 	power := func(j *fleetJob) float64 { return j.gpuPower.watts + j.hostPower.watts }
 	slices.SortStableFunc(all, func(a, b *fleetJob) int { return cmp.Compare(power(b), power(a)) })
 	return all

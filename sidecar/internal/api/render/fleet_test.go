@@ -2,6 +2,7 @@ package render
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -96,4 +97,47 @@ func TestAPublishedRecordGivesWayToALiveOrAFinishedOne(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestAJobLeavesOutItsEarlierRunOnANodeThatDied(t *testing.T) {
+	part := func(user string, joules float64) []api.JobNow {
+		return []api.JobNow{{
+			Job: 7, Label: "7", User: user, Start: second(100).Add(-10 * time.Minute), GPUs: []string{"nvidia0"},
+			GPUWatts: new(60.0), GPUJoules: &joules,
+		}}
+	}
+	for silence, want := range map[time.Duration]string{
+		time.Hour:       `^7 +ann +1 +1 +0 +60 W +1.00 Wh +- +5 s$`,
+		9 * time.Minute: `^7 +ann +2 \(1 silent\) +2 +0 +60 W \(lacks 1 node\) +3.00 Wh `,
+	} {
+		fleet := api.Fleet{Nodes: []api.NodeNow{publishedNode("n1", silence), publishedNode("n2", 5*time.Second)}}
+		fleet.Nodes[0].Jobs = part("bob", 7200)
+		fleet.Nodes[1].Jobs = part("ann", 3600)
+		expectFrame(t, FleetFrame(fleet, false, 0), want)
+	}
+}
+
+func TestTheCurrentRunIsOneThatANodeSaysIsRunning(t *testing.T) {
+	later := Run{Records: []api.Usage{record("later", "", 0, 5, 1)}}
+	for age, want := range map[time.Duration]string{0: "a", time.Second: "a", time.Hour: "later"} {
+		got := CurrentRun([]Run{{Records: []api.Usage{runningOn("a", 1, age)}}, later}).first().Node
+		if got != want {
+			t.Errorf("at an age of %s, it picked the run on %s", age, got)
+		}
+	}
+}
+
+func TestRowsAndPhasesGiveTheAgeOfWhatWasPublished(t *testing.T) {
+	for age, want := range map[time.Duration]string{0: "", 21 * time.Second: "21.000"} {
+		got := RecordRow(runningOn("a", 1, age))[slices.Index(RecordHeader, "AgeSeconds")]
+		if got != want {
+			t.Errorf("an age of %s is written %q", age, got)
+		}
+	}
+	step := markedRecord("a", "0", "train")
+	step.End = time.Time{}
+	step.Published = runningOn("a", 1, 21*time.Second).Published
+	var out strings.Builder
+	ShowPhases(&out, []Run{{Records: []api.Usage{step}}})
+	expectFrame(t, linesOf(out.String()), `^train `, `age is 21 s`)
 }

@@ -153,7 +153,7 @@ func TestTheGPUsFiguresAreTheSameOnEitherBasis(t *testing.T) {
 func TestColumnsKeepTheGPUsFiguresAndAddTheHosts(t *testing.T) {
 	row := RecordRow(sharing(api.NodeBasis, lacking(1)))
 	want := "6500.000|650.000|counter|0.000||false|||false|false|" +
-		"node|7950.000|1450.000|750.000||700.000|rapl,dcmi|estimated share|0.000|false|"
+		"node|7950.000|1450.000|750.000||700.000|rapl,dcmi|estimated share|0.000|false||"
 	got := strings.Join(row[slices.Index(RecordHeader, "Joules"):], "|")
 	if got != want || len(row) != len(RecordHeader) {
 		t.Errorf("got  %s\nwant %s", got, want)

@@ -188,7 +188,8 @@ func ShowPhases(out io.Writer, runs []Run) {
 	palette := term.PaletteOf(out)
 	for _, r := range runs {
 		term.Print(out, palette, r.phaseRows(), term.Printable(r.heading())+" has no phases.")
-		for _, note := range r.phaseNotes() {
+		fmt.Fprint(out, unlessZero("The data's age is %s.\n", r.dataAge()))
+		for _, note := range slices.Concat(r.phaseNotes(), r.silenceNotes()) {
 			fmt.Fprintln(out, palette.Warning("* "+term.Printable(note)))
 		}
 	}

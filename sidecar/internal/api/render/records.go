@@ -27,7 +27,7 @@ var RecordHeader = []string{
 	"JobID", "Restarts", "Node", "Name", "Start", "End", "GPUs", "Joules", "MeanWatts", "Method", "GapSeconds",
 	"Outcome", "Doubtful", "Doubts", "ZeroReason", "Interrupted", "Partial",
 	"Basis", "SlurmJoules", "HostJoules", "CPUJoules", "DRAMJoules", "RestJoules", "HostSources", "HostMethod",
-	"HostGapSeconds", "HostDoubtful", "HostDoubts",
+	"HostGapSeconds", "HostDoubtful", "HostDoubts", "AgeSeconds",
 }
 
 // RecordRow is a record for scripts. An unknown figure is empty.
@@ -55,6 +55,10 @@ func RecordRow(record api.Usage) []string {
 	var hostGap *float64
 	if record.Host != nil {
 		hostGap = new(r.hostGap())
+	}
+	var ageSeconds *float64
+	if record.Published != nil {
+		ageSeconds = &record.Published.AgeSeconds
 	}
 	return []string{
 		record.ID(),
@@ -85,5 +89,6 @@ func RecordRow(record api.Usage) []string {
 		number(hostGap),
 		strconv.FormatBool(r.hostDoubtful()),
 		r.hostDoubtCauses(),
+		number(ageSeconds),
 	}
 }

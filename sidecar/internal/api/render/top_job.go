@@ -11,6 +11,18 @@ import (
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
 )
 
+// CurrentRun picks the last of these runs that a node says is running, or else the last. A job with the same id on
+// another cluster may have come and gone since it began.
+func CurrentRun(runs []Run) Run {
+	isHeard := func(u api.Usage) bool { return u.End.IsZero() && !isSilent(u) }
+	for _, run := range slices.Backward(runs) {
+		if slices.ContainsFunc(run.Records, isHeard) {
+			return run
+		}
+	}
+	return runs[len(runs)-1]
+}
+
 // JobFrame is the lines of `top -j`: a job's total, and then each of its nodes and its running steps.
 func JobFrame(r Run, palette term.Palette) []string {
 	var out strings.Builder
