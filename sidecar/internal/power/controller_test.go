@@ -195,6 +195,44 @@ func TestALimitAtWhichTheGPUStopsIsNotTakenForTheAdmins(t *testing.T) {
 	n.wantLimits("400")
 }
 
+// newClampingNode has one GPU of 400 W, which goes no lower than 180 W and does not say so.
+func newClampingNode(t *testing.T) *testNode {
+	n := newNode(t, 400)
+	n.gpus[0].limits, n.gpus[0].stopsAt = gpu.LimitRange{Default: 400 * watt, Clamps: true}, 180*watt
+	return n
+}
+
+func TestAClampedLimitIsLiftedThoughItWasNeverReadBack(t *testing.T) {
+	for moment := range 2 {
+		n := newClampingNode(t)
+		n.want("crashed", n.crashIn(moment, func() { n.begin("1.0", capOf(170), 0) }), true)
+		n.must(n.stopPost())
+		n.wantLimits("400")
+		n.wantNoJournal()
+	}
+
+	n := newClampingNode(t)
+	n.fail(0, late)
+	n.begin("1.0", capOf(170), 0)
+	n.wantLimits("180")
+	n.fail(0, works)
+	n.end("1.0")
+	n.wantLimits("400")
+}
+
+func TestAnAdminsLimitIsNotTakenForAClampOnceTheWriteHasBeenReadBack(t *testing.T) {
+	for _, fault := range []fault{works, refuses, ignores} {
+		n := newClampingNode(t)
+		n.fail(0, fault)
+		n.begin("1.0", capOf(170), 0)
+		n.kill()
+		n.fail(0, works)
+		n.adminSets(0, 300*watt)
+		n.must(n.stopPost())
+		n.wantLimits("300")
+	}
+}
+
 func TestASuspendedGPUIsWokenOnlyToBeWritten(t *testing.T) {
 	n := newNode(t, 400)
 	n.begin("1.0", capOf(250), 0)

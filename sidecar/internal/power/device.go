@@ -58,6 +58,10 @@ func (d *device) atMost() units.Power {
 
 // observe takes in a limit that was read. One that we did not write is the admin's, or the driver's after a reset.
 func (d *device) observe(limit units.Power) {
+	if d.MayBeClamped && d.Next < limit && limit < d.Last {
+		d.Last = limit
+	}
+	d.MayBeClamped = false
 	switch limit {
 	case d.Last:
 	case d.Next:
@@ -149,7 +153,7 @@ func (d *device) write(devices Devices) {
 		d.writeErr = fmt.Errorf("setting %s: %w", spell(next), err)
 		d.readErr = d.writeErr // the limit may be either
 	case got.before != last:
-		d.Next = 0
+		d.Next, d.MayBeClamped = 0, false
 		d.observe(got.before)
 	case got.after == next:
 		d.observe(next)
@@ -168,10 +172,7 @@ func (d *device) missed(limit units.Power, refusal error) {
 	default:
 		d.writeErr = fmt.Errorf("the GPU was set to %s, but reads %s", spell(d.Next), spell(limit))
 	}
-	// Intel's GPUs stop at a least limit that they do not tell. That limit is ours, and must not become the baseline.
-	if refusal == nil && d.Next < limit && limit < d.Last {
-		d.Last = limit
-	}
+	d.MayBeClamped = refusal == nil // where a write stopped short, the limit is ours, and must not become the baseline
 	d.observe(limit)
 }
 

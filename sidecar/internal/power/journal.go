@@ -38,6 +38,9 @@ type Entry struct {
 	Last     units.Power `json:"last_milliwatts"` // the limit as last read
 	// Next is a limit that may have been written since, or 0. Any limit but Last and Next is the admin's.
 	Next units.Power `json:"next_milliwatts,omitempty"`
+	// MayBeClamped is set until Next has been read back from a GPU that clamps. Until then, a limit between Next and
+	// Last is ours too.
+	MayBeClamped bool `json:"may_be_clamped,omitempty"`
 	// ClocksLocked is set from before the clocks are locked until after they are unlocked.
 	ClocksLocked bool     `json:"clocks_locked,omitempty"`
 	Steps        []string `json:"steps,omitempty"` // those that ask for something, for whoever reads the file

@@ -158,12 +158,13 @@ func (r *reconciler) write(targets []target) {
 	before := make([]units.Power, len(targets))
 	for i, t := range targets {
 		before[i], t.Next = t.Next, t.limit
+		t.MayBeClamped = t.limits.Clamps
 	}
 	saveErr := r.save(r.journal())
 	r.forEach(len(targets), func(i int) {
 		t := targets[i]
 		if saveErr != nil && t.limit != t.Baseline {
-			t.Next, t.writeErr = before[i], unjournalled(saveErr)
+			t.Next, t.MayBeClamped, t.writeErr = before[i], false, unjournalled(saveErr)
 			return
 		}
 		t.write(r.gpus)

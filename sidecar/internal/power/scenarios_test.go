@@ -20,7 +20,7 @@ func TestACapHoldsOnItsJobsGPUsUntilItEnds(t *testing.T) {
 	journal, err := ReadJournal(n.runDir)
 	n.must(err)
 	n.want("the journal", fmt.Sprint(journal.GPUs),
-		"map[gpu0:{fake 400000 250000 0 false [2.0]} gpu1:{fake 400000 250000 0 false [2.0]}]")
+		"map[gpu0:{fake 400000 250000 0 false false [2.0]} gpu1:{fake 400000 250000 0 false false [2.0]}]")
 
 	n.end("2.0")
 	n.wantLimits("400/400/400/400")

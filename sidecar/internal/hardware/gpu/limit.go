@@ -10,7 +10,11 @@ import (
 var ErrPaused = errors.New("the sidecar is paused")
 
 // LimitRange is what a GPU says of the power limits that it takes. A zero is unknown.
-type LimitRange struct{ Least, Default units.Power }
+type LimitRange struct {
+	Least, Default units.Power
+	// Clamps is set if a limit that is too low gives no error, but a least limit that the GPU does not tell.
+	Clamps bool
+}
 
 // Limiter is a sensor whose power limit can be set. Like any call on the sensor, these may hang, and must overlap no
 // other. They give sensor.ErrAbsent on a GPU that has no such limit.

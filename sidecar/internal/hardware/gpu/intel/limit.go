@@ -41,9 +41,9 @@ func (s *gpuSensor) PowerLimit(wake bool) (units.Power, error) {
 func (s *gpuSensor) LimitRange() gpu.LimitRange {
 	ch, err := s.limitChannel()
 	if err != nil {
-		return gpu.LimitRange{}
+		return gpu.LimitRange{Clamps: true}
 	}
-	return gpu.LimitRange{Default: ch.power("rated_max")}
+	return gpu.LimitRange{Default: ch.power("rated_max"), Clamps: true}
 }
 
 // SetPowerLimit implements gpu.Limiter.

@@ -57,7 +57,8 @@ func TestTheLimitIsFollowedThroughAReload(t *testing.T) {
 	}
 	s.write(address, "8/name=i915 8/energy1_input=1 8/power1_max=120000000 8/power1_rated_max=150000000")
 	limit, err := limiter.PowerLimit(true)
-	if limit != 120*units.Watt || err != nil || limiter.LimitRange().Default != 150*units.Watt {
+	wantRange := gpu.LimitRange{Default: 150 * units.Watt, Clamps: true}
+	if limit != 120*units.Watt || err != nil || limiter.LimitRange() != wantRange {
 		t.Errorf("got %d mW with %v, in %+v", limit, err, limiter.LimitRange())
 	}
 }
