@@ -2,6 +2,7 @@ package node
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
@@ -45,7 +46,23 @@ func (n *Node) holders() power.Holders {
 			}
 		}
 	}
+	n.addUnidentifiedLocked(holders)
 	return holders
+}
+
+// addUnidentifiedLocked has a job whose GPUs are not all known hold every sensor that seems free. The budget would
+// otherwise drop the one that it runs on to its floor. The job asks nothing of them, as they may not be its own.
+func (n *Node) addUnidentifiedLocked(holders power.Holders) {
+	jobs := n.accounting.Ledger().Jobs
+	i := slices.IndexFunc(jobs, func(job *ledger.Job) bool { return job.Unmetered > 0 })
+	if i < 0 {
+		return
+	}
+	for _, sensor := range sensorIDs(n.sampler) {
+		if len(holders[sensor]) == 0 {
+			holders[sensor] = []power.Holder{{Job: jobs[i].ID, Step: fmt.Sprint(jobs[i].ID)}}
+		}
+	}
 }
 
 func requestOf(asked ledger.CapRequest) power.Request {
@@ -70,7 +87,7 @@ func (n *Node) jobRequestLocked(job *ledger.Job) power.Request {
 // change no limit.
 func (n *Node) notifyLimitsLocked(step *ledger.Step) power.Ticket {
 	sensors := step.Job().Sensors()
-	if len(sensors) == 0 {
+	if len(sensors) == 0 && step.Job().Unmetered == 0 {
 		return 0
 	}
 	asks := requestOf(step.Request).Asks() || n.jobRequestLocked(step.Job()).Asks()
@@ -80,7 +97,8 @@ func (n *Node) notifyLimitsLocked(step *ledger.Step) power.Ticket {
 // liftLimitsLocked follows the closing of a step.
 func (n *Node) liftLimitsLocked(step *ledger.Step) {
 	sensors := step.Job().Sensors()
-	if n.limits != nil && len(sensors) > 0 { // the first pass sees to the steps that ended before this sidecar began
+	hasGPUs := len(sensors) > 0 || step.Job().Unmetered > 0
+	if n.limits != nil && hasGPUs { // the first pass sees to the steps that ended before this sidecar began
 		n.limits.Notify(false, sensors...)
 	}
 }

@@ -286,6 +286,19 @@ func TestTheGovernorAndTheSnapshotHaveTheBaseline(t *testing.T) {
 	}
 }
 
+func TestTheBudgetStarvesNoGPUThatAJobMayHold(t *testing.T) {
+	settings := capsEnabled
+	settings.NodeCap = 900 * units.Watt
+	c := newCapRig(t, settings)
+	c.begin(1, 0, "0", "power-cap=200")
+	c.limitsAre(t, "200/100/100")
+
+	unidentified := c.begin(2, 0, "9", "power-cap=150")
+	c.limitsAre(t, "200/350/350")
+	unidentified.end()
+	c.settle(t, "200/100/100")
+}
+
 func TestAUserIsWarnedOnceOfACapThatIsNotAsAsked(t *testing.T) {
 	c := newCapRig(t, capsEnabled)
 	script := c.begin(1, slurm.Batch, "0,1", "power-cap=50,slowdown=10")
