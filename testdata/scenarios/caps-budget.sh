@@ -58,6 +58,14 @@ limits_are 200/200/200/400
 gpusim set nvidia3 writes=ok
 limits_become 250/250/250/250
 
+say "off fails while a GPU keeps the budget's limit"
+gpusim set nvidia3 writes=refused
+not stepwatt power limit off 2>said
+grep 'some GPUs keep its limits' said
+limits_are 400/400/400/250
+gpusim set nvidia3 writes=ok
+limits_become 400/400/400/400
+
 say "too little: the command fails, and jobs still run"
 not stepwatt power limit 300 2>said
 grep '100 W over' said

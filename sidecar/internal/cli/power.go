@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -155,6 +156,8 @@ func isOverruled(limits api.Power, request api.BudgetRequest) bool {
 func budgetFailure(limits api.Power, request api.BudgetRequest) error {
 	over := term.Watts(limits.OverWatts)
 	switch {
+	case request.Off && !request.DryRun && keepsEndedBudget(limits):
+		return errors.New("the budget has ended, but some GPUs keep its limits until they can be written")
 	case limits.OverWatts == 0:
 		return nil
 	case request.DryRun:
@@ -162,6 +165,12 @@ func budgetFailure(limits api.Power, request api.BudgetRequest) error {
 	default:
 		return fmt.Errorf("the budget is set, but cannot be met: the limits are %s over it", over)
 	}
+}
+
+// keepsEndedBudget reports whether a GPU is held down by a budget, though there is none.
+func keepsEndedBudget(limits api.Power) bool {
+	isHeldDown := func(limit api.PowerLimit) bool { return limit.By == api.CapByBudget }
+	return limits.BudgetWatts == nil && slices.ContainsFunc(limits.GPUs, isHeldDown)
 }
 
 // printLimits names each GPU by its device file, or by its id if the sidecar does not give its status.

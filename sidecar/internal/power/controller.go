@@ -224,7 +224,7 @@ func (c *Controller) SetBudget(budget Budget, dryRun bool) (State, error) {
 		return c.reconciler.preview(g), nil
 	}
 	if err := saveBudget(c.options.StateDir, budget); err != nil {
-		return c.State(), fmt.Errorf("saving the budget: %w", err)
+		return c.State(), fmt.Errorf("the budget is unchanged, as it cannot be saved: %w", err)
 	}
 	c.budget = budget
 	c.mu.Lock()
