@@ -77,7 +77,8 @@ func TestRunsAreRankedByTheirJoulesForEach(t *testing.T) {
 	did := func(samples ...float64) func(*api.Usage) {
 		return func(u *api.Usage) {
 			for _, count := range samples {
-				u.Phases = append(u.Phases, api.Phase{Name: fmt.Sprint(count), Counts: map[string]float64{"samples": count}})
+				counts := map[string]float64{"samples": count}
+				u.Phases = append(u.Phases, api.Phase{Name: fmt.Sprint(count), Counts: counts})
 			}
 		}
 	}
