@@ -112,7 +112,8 @@ func TestTheReleasedArchiveReadsTheSameOncePacked(t *testing.T) {
 		t.Fatalf("%s was not packed", loose)
 	}
 	for _, line := range []string{"show --json 1", "show --json 1_3", "show --explain 2", "show 2.0", "diff 1 2"} {
-		got := printed(t, append(strings.Fields(line), "--config", config, "--socket", filepath.Join(dir, "nothing"))...)
+		args := append(strings.Fields(line), "--config", config, "--socket", filepath.Join(dir, "nothing"))
+		got := printed(t, args...)
 		if got != onLoginNode(t, "", line) {
 			t.Errorf("%s now gives %s", line, got)
 		}

@@ -48,7 +48,8 @@ func (e *exam) checkFactorFile(file tariff.Extent) {
 		return
 	}
 	const format = "%s, with %s, the first at %s"
-	e.add(Note, check, fmt.Sprintf(format, detail, term.Count(file.Gaps, "gap"), file.FirstGap.Local().Format(stamp)), "")
+	firstGap := file.FirstGap.Local().Format(stamp)
+	e.add(Note, check, fmt.Sprintf(format, detail, term.Count(file.Gaps, "gap"), firstGap), "")
 }
 
 // closedToUsers is the file, or the nearest folder above it, that keeps other users out. It is empty if none does.

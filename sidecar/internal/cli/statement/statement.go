@@ -146,7 +146,8 @@ func listings(lists []report.Apart) (all []listing) {
 		if apart.Reason == report.Early {
 			title = "Not counted, as they began " + apart.Reason
 		}
-		one := listing{Title: title + ": " + term.Count(apart.Count, "run"), Rows: [][]string{{"Job", "User", "Detail"}}}
+		one := listing{Title: title + ": " + term.Count(apart.Count, "run")}
+		one.Rows = [][]string{{"Job", "User", "Detail"}}
 		for _, row := range apart.First {
 			one.Rows = append(one.Rows, []string{row.Job, row.User, row.Detail})
 		}

@@ -81,7 +81,8 @@ func (l layout) groupColumns() []column {
 }
 
 func (l layout) userColumns() []column {
-	return append([]column{{"User", func(f report.Figures) string { return cmp.Or(f.Key, "(none)") }}}, l.groupColumns()...)
+	user := column{"User", func(f report.Figures) string { return cmp.Or(f.Key, "(none)") }}
+	return append([]column{user}, l.groupColumns()...)
 }
 
 func (l layout) runColumns() []column {
