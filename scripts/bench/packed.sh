@@ -14,7 +14,8 @@ cluster_up
 eventually status '.host.node_watts > 0'
 sbatch --gres=gpu:1 --wrap 'srun gpusim burn 300 3; sleep 3'
 charged 1
-eventually status '.archive.records_waiting == 0 and .jobs == []'
+archived() { stepwatt show 1 --socket /nowhere --json | jq -e 'map(select(.end)) | length == 4'; }
+eventually archived
 stop_sidecar
 
 say "$jobs jobs"
