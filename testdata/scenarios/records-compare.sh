@@ -30,6 +30,8 @@ done
 equal "$(ranking --name sweep)" "$(ranking 1)"
 equal "$(ranking 1_2.0,1_0.0)" '1_0.0:true 1_2.0:false'
 as user1 stepwatt diff 1_0 1_1 | grep -E '^Arguments +300 2 +100 4$'
+as user1 stepwatt show 1 --methods 2>&1 | grep -F 'For all of them: stepwatt report -j 1 --methods'
+as user1 stepwatt report -j 1 --methods 2>&1 | grep 'GPUs and sensors are not named'
 compare 1 --html sweep.html
 equal "$(grep -o '<circle' sweep.html | wc -l)" 3
 

@@ -13,10 +13,12 @@ type Phase struct {
 	Joules  *float64           `json:"joules"`           // of the step's GPUs
 	Counts  map[string]float64 `json:"counts,omitempty"` // the work done, such as "samples"
 	Times   int                `json:"times"`            // how many stretches there were
-	// Within names the phase that this one first began inside of, and whose figures include this one's.
-	Within     string  `json:"within,omitempty"`
-	TooShort   bool    `json:"too_short,omitempty"` // to measure, so that Joules is null
-	GapSeconds float64 `json:"gap_seconds,omitempty"`
+	// Within names the phase that this one first began inside of. AlsoWithin has the others that it began inside of
+	// later, with "" for none.
+	Within     string   `json:"within,omitempty"`
+	AlsoWithin []string `json:"also_within,omitempty"`
+	TooShort   bool     `json:"too_short,omitempty"` // to measure, so that Joules is null
+	GapSeconds float64  `json:"gap_seconds,omitempty"`
 	// Untimed counts further stretches that came too fast to be timed. Their counts are in Counts, and Joules is null.
 	Untimed int `json:"untimed,omitempty"`
 	// Doubtful means that it began or ended while the sidecar was not reading the GPUs, or that a mark came late.
@@ -24,6 +26,9 @@ type Phase struct {
 	// Series has all the stretches in order of time. It is bounded, so one entry may stand for several.
 	Series []Stretch `json:"series,omitempty"`
 }
+
+// Outers names all the phases that it began directly inside of, with "" for none.
+func (p Phase) Outers() []string { return append([]string{p.Within}, p.AlsoWithin...) }
 
 // Stretch is one occurrence of a phase, or several in a row.
 type Stretch struct {

@@ -56,7 +56,12 @@ func diffCommand() *cobra.Command {
 			}
 			if form.layout() != term.Aligned {
 				change = strings.Trim(change, "+%")
-			} else if d.What != render.ArgumentsLabel {
+			} else if d.What == render.ArgumentsLabel {
+				for _, row := range argumentRows(d) {
+					table.Add(row...)
+				}
+				continue
+			} else {
 				d.A, d.B = excerpts(cmp.Or(d.A, "-"), cmp.Or(d.B, "-"))
 			}
 			table.Add(d.What, change, d.A, d.B)
@@ -66,9 +71,39 @@ func diffCommand() *cobra.Command {
 	return command
 }
 
+// sideWidth is how many characters of each side a line has.
+const sideWidth = 60
+
+// argumentRows gives the arguments whole, on as many lines as they need.
+func argumentRows(d render.Difference) (rows [][]string) {
+	for side, text := range []string{d.A, d.B} {
+		for i, line := range wrapWords(text) {
+			if i == len(rows) {
+				rows = append(rows, make([]string, 4))
+			}
+			rows[i][2+side] = line
+		}
+	}
+	rows[0][0] = d.What
+	return rows
+}
+
+// wrapWords breaks a text only at its spaces.
+func wrapWords(text string) (lines []string) {
+	for _, word := range strings.Split(text, " ") {
+		last := len(lines) - 1
+		if last >= 0 && len([]rune(lines[last]+word)) < sideWidth {
+			lines[last] += " " + word
+		} else {
+			lines = append(lines, word)
+		}
+	}
+	return lines
+}
+
 // excerpts shortens two long texts to where they begin to differ.
 func excerpts(a, b string) (string, string) {
-	const width, lead = 60, 20
+	const width, lead = sideWidth, 20
 	x := []rune(a)
 	y := []rune(b)
 	same := 0

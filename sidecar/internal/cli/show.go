@@ -61,6 +61,9 @@ func showCommand() *cobra.Command {
 			}
 		case *methods:
 			fmt.Fprintln(out, render.MethodsOf(runs, rates).Paragraph())
+			if array := runs[len(runs)-1].Array(); array != "" {
+				warn(command, "this is one task of an array. For all of them: stepwatt report -j %s --methods", array)
+			}
 		case form.json:
 			err = term.JSON(out, render.RecordsWithFootprints(runs, rates))
 		default:

@@ -60,18 +60,18 @@ class Phase:
         self._began = 0.0
         self._id: str | None = None  # None unless the sidecar has been told of it and has yet to give its joules
         self._joules: float | None = None
-        self._sender = _sender
+        self._owner = _sender.token
 
     def __enter__(self) -> Phase:
         self.seconds = self._joules = None
-        self._sender = _sender
+        self._owner = _sender.token
         self._began = time.monotonic()
         self._id = _sender.begin(self.name, self._counts)
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.seconds = time.monotonic() - self._began
-        if self._id is not None and self._sender is _sender:
+        if self._id is not None and self._owner is _sender.token:
             _sender.end(self._id)
 
     @property
@@ -81,7 +81,7 @@ class Phase:
         Just after the end, this waits for the GPUs' next count: usually for half a second, and never for over five.
         """
         measurable = self.seconds is not None and self.seconds >= _SHORTEST_PHASE
-        if self._id is not None and measurable and self._sender is _sender:
+        if self._id is not None and measurable and self._owner is _sender.token:
             result = _sender.result(self._id)
             if result is not None:
                 joules = result.get("joules")
@@ -143,6 +143,8 @@ class _Sender:
     """Sends one process's marks, in order. The sidecar knows by their serials which it has had before."""
 
     def __init__(self) -> None:
+        # A phase holds this and not the sender, so that it can be pickled. Its copies then send nothing.
+        self.token = object()
         self._ids = itertools.count()
         # An exec keeps the process's identity, so the serials must not start again from 1.
         self._serials = itertools.count(time.time_ns() // 1000)

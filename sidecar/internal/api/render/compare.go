@@ -128,7 +128,7 @@ func (c Comparison) measure(entry Entry) Compared {
 	if row.Joules != nil && !gaps && seconds > 0 {
 		row.MeanWatts = new(*row.Joules / seconds)
 	}
-	count := r.counted(c.Per)
+	count, isClear := r.counted(c.Per)
 	if count > 0 {
 		row.Count = &count
 		row.SecondsEach = new(seconds / count)
@@ -136,7 +136,7 @@ func (c Comparison) measure(entry Entry) Compared {
 	if count > 0 && row.Joules != nil {
 		row.JoulesEach = new(*row.Joules / count)
 	}
-	row.NotRanked = c.whyNotRanked(entry, row, gaps)
+	row.NotRanked = c.whyNotRanked(entry, row, gaps, isClear)
 	return row
 }
 
@@ -176,35 +176,61 @@ func (r Run) gpusInPart() bool {
 }
 
 // counted adds up one of its phases' counts, over its steps and nodes. A script's count is of the same work as its
-// steps', so it is used only if they have none.
-func (r Run) counted(name string) float64 {
+// steps', so it is used only if they have none. The total is 0 if it is not clear.
+func (r Run) counted(name string) (total float64, isClear bool) {
 	ofScript, ofSteps := r.StepPhases()
-	return cmp.Or(countIn(r.Phases(), name), countIn(ofSteps, name), countIn(ofScript, name))
+	for _, phases := range [][]api.Phase{r.Phases(), ofSteps, ofScript} {
+		total, isClear = countIn(phases, name)
+		if total > 0 || !isClear {
+			break
+		}
+	}
+	return total, isClear
 }
 
-// countIn leaves out a phase that lies inside another with that count, as a batch does inside its epoch.
-func countIn(phases []api.Phase, name string) (total float64) {
+// countIn leaves out a phase that lies inside another with that count, as a batch does inside its epoch. The total is
+// not clear if only a part of a phase does.
+func countIn(phases []api.Phase, name string) (total float64, isClear bool) {
 	byName := map[string]api.Phase{}
 	for _, phase := range phases {
 		byName[phase.Name] = phase
 	}
 	for _, phase := range phases {
-		outer := byName[phase.Within]
-		for range phases { // bounded, as two steps may nest the same names both ways
-			if outer.Within == "" || outer.Counts[name] > 0 {
-				break
-			}
-			outer = byName[outer.Within]
+		if phase.Counts[name] == 0 {
+			continue
 		}
-		if outer.Counts[name] == 0 {
+		inside, outside := placesOf(phase, byName, name)
+		if inside && outside {
+			return 0, false
+		}
+		if !inside {
 			total += phase.Counts[name]
 		}
 	}
-	return total
+	return total, true
+}
+
+// placesOf reports whether a phase ran inside others that have this count, and whether it ran outside all of those.
+func placesOf(phase api.Phase, byName map[string]api.Phase, count string) (inside, outside bool) {
+	seen := map[string]bool{phase.Name: true} // two steps may nest the same names both ways
+	for names := phase.Outers(); len(names) > 0; names = names[1:] {
+		name := names[0]
+		switch {
+		case seen[name]:
+		case name == "":
+			outside = true
+		case byName[name].Counts[count] > 0:
+			inside = true
+		default:
+			names = append(names, byName[name].Outers()...)
+		}
+		seen[name] = true
+	}
+	return inside, outside
 }
 
 // whyNotRanked is empty for a run whose figures are of all of its work. Any other would rank too well.
-func (c Comparison) whyNotRanked(entry Entry, row Compared, gaps bool) string {
+func (c Comparison) whyNotRanked(entry Entry, row Compared, gaps, countIsClear bool) string {
 	r := *entry.Run
 	switch {
 	case r.running(), entry.State == "RUNNING":
@@ -223,6 +249,8 @@ func (c Comparison) whyNotRanked(entry Entry, row Compared, gaps bool) string {
 		return "measured" + r.onSomeNodes()
 	case gaps:
 		return "measured only in part"
+	case !countIsClear:
+		return "some " + c.Per + " may be counted twice"
 	case c.Per != "" && row.Count == nil:
 		return "no count of " + c.Per
 	default:

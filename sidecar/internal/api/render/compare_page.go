@@ -83,6 +83,6 @@ func (p *comparePage) plot(c Comparison, ranked []Compared) {
 func axisAround(values []float64, units []webpage.Unit) webpage.Axis {
 	low := slices.Min(values)
 	high := slices.Max(values)
-	room := max(0.05*(high-low), 0.02*high, 1e-12)
+	room := cmp.Or(max(0.05*(high-low), 0.02*high), 1e-12)
 	return webpage.RoundAxis(max(0, low-room), high+room, units)
 }

@@ -151,9 +151,47 @@ func TestWorkThatIsCountedAtTwoLevelsCountsOnce(t *testing.T) {
 		{Name: "test", Counts: samples(100)},
 	}
 	for _, steps := range [][]api.Usage{{script, step}, {step}, {script}} {
-		got := Join(append(steps, record("a", "", 0, 0, 100)))[0].counted("samples")
+		got, _ := Join(append(steps, record("a", "", 0, 0, 100)))[0].counted("samples")
 		if got != 1100 {
 			t.Errorf("%d steps counted %v", len(steps), got)
 		}
+	}
+}
+
+func TestAPhaseInsideSeveralOthersIsNeverCountedTwice(t *testing.T) {
+	samples := func(n float64) map[string]float64 { return map[string]float64{"samples": n} }
+	for _, c := range []struct {
+		first, row, notRanked string
+		count                 float64
+	}{
+		{"test", "batch (in epoch and test)", "", 1100},
+		{"warm-up", "batch (in epoch and warm-up)", "some samples may be counted twice", 0},
+		{"", "batch (partly in epoch)", "some samples may be counted twice", 0},
+	} {
+		entry := trial("a", 1, 1, "x")
+		entry.Run.Records[0].Phases = []api.Phase{
+			{Name: "warm-up"}, {Name: "epoch", Counts: samples(1000)}, {Name: "test", Counts: samples(100)},
+			{Name: "batch", Within: c.first, AlsoWithin: []string{"epoch"}, Counts: samples(1100)},
+		}
+		got := Compare([]Entry{entry}, "samples", false).Runs[0]
+		row := entry.Run.phaseRows()[4][0]
+		if got.NotRanked != c.notRanked || valueOr(got.Count, 0) != c.count || row != c.row {
+			t.Errorf("first in %q: got %+v and %q", c.first, got, row)
+		}
+	}
+}
+
+func TestACountOfOperationsHasItsJoules(t *testing.T) {
+	counts := map[string]float64{"flops": 2e15}
+	got := phaseWork(api.Phase{Seconds: 2, Joules: new(1400.0), Counts: counts})
+	if !strings.HasSuffix(got, " at 0.700 pJ each") {
+		t.Error(got)
+	}
+	entry := trial("a", 2, 1400, "x")
+	entry.Run.Records[0].Phases = []api.Phase{{Name: "train", Counts: counts}}
+	var page strings.Builder
+	err := Compare([]Entry{entry}, "flops", false).Page(&page)
+	if err != nil || !strings.Contains(page.String(), "1.00 fs") || strings.Count(page.String(), " fs") < 3 {
+		t.Error(err, page.String())
 	}
 }

@@ -19,14 +19,19 @@ func (r Run) totalHints() []string {
 	if leader != 0 {
 		add("This is one component of a heterogeneous job.", "all of them", fmt.Sprint(leader))
 	}
-	array, _, isTask := strings.Cut(r.arrayTask(), "_")
-	if isTask {
+	if array := r.Array(); array != "" {
 		add("This is one task of an array.", "all of them", array)
 	}
 	if first.Restarts > 0 && first.Step == "" {
 		add("It was requeued.", "all of its runs, on any node", first.JobLabel())
 	}
 	return notes
+}
+
+// Array is the id of the array that the run is a task of, or empty.
+func (r Run) Array() string {
+	array, _, _ := strings.Cut(r.arrayTask(), "_")
+	return array
 }
 
 // reportHint is a sentence with a report's command. It is empty while the run goes on, as a report would leave it out.

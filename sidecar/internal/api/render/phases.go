@@ -65,7 +65,7 @@ func (r Run) OutsidePhases() api.Outside {
 	return total
 }
 
-// nestedRows indents each phase that began inside another, and puts it under that one.
+// nestedRows indents each phase that always began inside the same other one, and puts it under that one.
 func nestedRows(phases []api.Phase, suffix string) (rows [][]string) {
 	listed := map[string]bool{}
 	var list func(phase api.Phase, indent string)
@@ -75,11 +75,11 @@ func nestedRows(phases []api.Phase, suffix string) (rows [][]string) {
 		}
 		listed[phase.Name] = true
 		rows = append(rows, []string{
-			indent + phase.Name + suffix, term.Fixed(float64(phase.Times+phase.Untimed), 0), phaseTime(phase),
-			phaseEnergy(phase), term.Or(phaseWatts(phase), term.Watts), phaseWork(phase),
+			indent + phase.Name + suffix + severalOuters(phase), term.Fixed(float64(phase.Times+phase.Untimed), 0),
+			phaseTime(phase), phaseEnergy(phase), term.Or(phaseWatts(phase), term.Watts), phaseWork(phase),
 		})
 		for _, inner := range phases {
-			if inner.Within == phase.Name {
+			if inner.Within == phase.Name && len(inner.AlsoWithin) == 0 {
 				list(inner, indent+"  ")
 			}
 		}
@@ -88,6 +88,18 @@ func nestedRows(phases []api.Phase, suffix string) (rows [][]string) {
 		list(phase, "")
 	}
 	return rows
+}
+
+// severalOuters says where a phase ran, if it cannot be listed under one other.
+func severalOuters(phase api.Phase) string {
+	if len(phase.AlsoWithin) == 0 {
+		return ""
+	}
+	names := term.Clip(inWords(sortedOnce(phase.Outers())), 40)
+	if slices.Contains(phase.Outers(), "") {
+		return " (partly in " + names + ")"
+	}
+	return " (in " + names + ")"
 }
 
 func phaseTime(phase api.Phase) string {
@@ -133,11 +145,19 @@ func phaseWork(phase api.Phase) string {
 			part = term.Fixed(count, 0) + " " + name
 		}
 		if count > 0 && phaseWatts(phase) != nil {
-			part += " at " + term.Number(*phase.Joules/count) + " J each"
+			part += " at " + joulesEach(*phase.Joules/count) + " each"
 		}
 		parts = append(parts, part)
 	}
 	return strings.Join(parts, "; ")
+}
+
+// joulesEach has a prefix only for a very small figure, as for a count of tokens or operations.
+func joulesEach(joules float64) string {
+	if joules > 0 && joules < 1e-3 {
+		return spellJoules(joules)
+	}
+	return term.Number(joules) + " J"
 }
 
 // phaseNotes say what the phases' figures leave out.

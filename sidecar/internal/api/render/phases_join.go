@@ -1,9 +1,9 @@
 package render
 
 import (
-	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 )
@@ -87,8 +87,9 @@ func addWork(a, b api.Phase) api.Phase {
 	for name, count := range b.Counts {
 		counts[name] += count
 	}
+	outers := distinct(slices.Concat(a.Outers(), b.Outers()), strings.Clone)
 	return api.Phase{
-		Name: a.Name, Within: cmp.Or(a.Within, b.Within), Counts: counts,
+		Name: a.Name, Within: outers[0], AlsoWithin: outers[1:], Counts: counts,
 		Untimed:  a.Untimed + b.Untimed,
 		Joules:   addKnown(a.Joules, b.Joules),
 		TooShort: a.TooShort || b.TooShort, Doubtful: a.Doubtful || b.Doubtful,

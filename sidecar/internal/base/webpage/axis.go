@@ -1,6 +1,7 @@
 package webpage
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/base/term"
@@ -14,10 +15,13 @@ type Unit struct {
 
 // The units of each quantity, smallest first. Their bases are watts, joules, seconds, percent and MiB.
 var (
-	Power   = []Unit{{1, " W"}, {1e3, " kW"}, {1e6, " MW"}}
-	Energy  = []Unit{{3600, " Wh"}, {3.6e6, " kWh"}, {3.6e9, " MWh"}}
-	Joules  = []Unit{{1e-6, " µJ"}, {1e-3, " mJ"}, {1, " J"}, {1e3, " kJ"}, {1e6, " MJ"}}
-	Time    = []Unit{{1e-6, " µs"}, {1e-3, " ms"}, {1, " s"}, {60, " min"}, {3600, " h"}, {86400, " d"}}
+	Power  = []Unit{{1, " W"}, {1e3, " kW"}, {1e6, " MW"}}
+	Energy = []Unit{{3600, " Wh"}, {3.6e6, " kWh"}, {3.6e9, " MWh"}}
+	Joules = []Unit{{1e-12, " pJ"}, {1e-9, " nJ"}, {1e-6, " µJ"}, {1e-3, " mJ"}, {1, " J"}, {1e3, " kJ"}, {1e6, " MJ"}}
+	Time   = []Unit{
+		{1e-15, " fs"}, {1e-12, " ps"}, {1e-9, " ns"}, {1e-6, " µs"}, {1e-3, " ms"},
+		{1, " s"}, {60, " min"}, {3600, " h"}, {86400, " d"},
+	}
 	Percent = []Unit{{1, "%"}}
 	Memory  = []Unit{{1, " MiB"}, {1 << 10, " GiB"}, {1 << 20, " TiB"}}
 )
@@ -87,6 +91,6 @@ func ticked(low, high, step float64, unit Unit) Axis {
 
 // Spell gives a value in the unit that suits it, to three significant figures.
 func Spell(value float64, units []Unit) string {
-	unit := unitFor(value, units)
+	unit := unitFor(cmp.Or(value, 2), units) // 0 is given in seconds or joules, and not in the smallest unit
 	return term.Number(value/unit.Size) + unit.Suffix
 }

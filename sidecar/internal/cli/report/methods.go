@@ -27,6 +27,10 @@ func (w Writer) Methods(q Query, source Source) (Result, error) {
 	if t.result.Total.Runs == 0 {
 		return t.result, errors.New("no such run ended in the period, so there is nothing to describe: check -S")
 	}
+	if len(t.methods.GPUHours) > 0 && len(t.methods.GPUMethods) == 0 {
+		fmt.Fprintln(w.Notes, "stepwatt: no archive has these runs' records, so their GPUs and sensors are not named: "+
+			"stepwatt show JOB --methods has them, on a node of the job")
+	}
 	_, err := fmt.Fprintln(w.Out, t.methods.finish(q, t.result).Paragraph())
 	return t.result, err
 }

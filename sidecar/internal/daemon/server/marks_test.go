@@ -76,7 +76,8 @@ func python(t *testing.T, socket, program string) (printed string, warnings []st
 	if err != nil {
 		t.Fatalf("%v: %s", err, &stderr)
 	}
-	return strings.TrimSpace(string(stdout)), strings.FieldsFunc(stderr.String(), func(r rune) bool { return r == '\n' })
+	isNewline := func(r rune) bool { return r == '\n' }
+	return strings.TrimSpace(string(stdout)), strings.FieldsFunc(stderr.String(), isNewline)
 }
 
 const twoEpochs = `
@@ -185,5 +186,20 @@ func TestMarksHaveABudgetOfTheirOwnAndSayWhatIsWrong(t *testing.T) {
 		if !strings.Contains(answer, want) {
 			t.Errorf("%.40s: got %s", body, answer)
 		}
+	}
+}
+
+func TestAPythonPhaseCanBeCopiedAndPickledWithACheckpoint(t *testing.T) {
+	t.Parallel()
+	book, socket := serveNotebook(t, 0)
+	printed, warnings := python(t, socket, `
+import copy, pickle
+with stepwatt.phase("epoch", n=5) as p:
+    time.sleep(0.2)
+    early = copy.deepcopy(p)
+print(early.joules, p.joules, pickle.loads(pickle.dumps(p)).joules)`)
+	times, count := book.totals("epoch")
+	if printed != "None 42.0 42.0" || len(warnings) > 0 || times != 1 || count != 5 {
+		t.Errorf("got %q and %q, and %d phases with %g", printed, warnings, times, count)
 	}
 }

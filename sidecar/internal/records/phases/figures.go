@@ -41,7 +41,7 @@ func (l *Log) Figures(
 
 func (l *Log) describe(t *tally, booted time.Time) api.Phase {
 	phase := api.Phase{
-		Name: t.Name, Within: t.Within, Counts: t.Counts, Times: t.Times, Untimed: t.Untimed,
+		Name: t.Name, Within: t.Within, AlsoWithin: t.AlsoWithin, Counts: t.Counts, Times: t.Times, Untimed: t.Untimed,
 		Seconds: t.Used.At.Seconds(), GapSeconds: t.Used.Gap.Seconds(),
 		TooShort: t.Used.At < t.Needed, Doubtful: t.Doubtful,
 	}

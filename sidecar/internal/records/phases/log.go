@@ -258,6 +258,7 @@ func (l *Log) clone() *Log {
 		copied := *t
 		copied.Counts, copied.Series = maps.Clone(t.Counts), slices.Clone(t.Series)
 		copied.Members = slices.Clone(t.Members)
+		copied.AlsoWithin = slices.Clone(t.AlsoWithin)
 		c.Tallies = append(c.Tallies, &copied)
 	}
 	return c

@@ -177,6 +177,24 @@ func TestMarksBecomePhases(t *testing.T) {
 	}
 }
 
+func TestAPhaseKnowsEachOneThatItBeganInside(t *testing.T) {
+	s := newStep()
+	mark := func(m api.PhaseMark) {
+		s.mark(m)
+		s.wait(time.Second)
+	}
+	for i := range 2 * maxAlsoWithin {
+		mark(api.PhaseMark{ID: "outer", Name: fmt.Sprint(i)})
+		mark(api.PhaseMark{Name: "of a rank"})
+		mark(api.PhaseMark{ID: "inner", Name: "batch"})
+		mark(api.PhaseMark{ID: "inner", Name: "batch"})
+	}
+	phases, _ := s.figures()
+	if got := strings.Join(phases[2].Outers(), " "); got != "0 1 2 3 4 5 6 7 8" {
+		t.Error(got)
+	}
+}
+
 func TestANameBeyondTheLimitStillEndsTheLastPhase(t *testing.T) {
 	s := newStep()
 	for i := range MaxNames + 1 {

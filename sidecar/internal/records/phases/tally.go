@@ -16,6 +16,9 @@ const (
 	MaxAllSeries = 1024
 )
 
+// maxAlsoWithin bounds the further outer phases that one name remembers.
+const maxAlsoWithin = 8
+
 // pauseWeight makes brief stretches in a row measurable as one if their pauses are under a tenth of their time.
 const pauseWeight = 10
 
@@ -30,6 +33,8 @@ type tally struct {
 	Used     level              `json:"used"`
 	Alone    level              `json:"alone"`  // the part of Used in which no other phase was open
 	Needed   time.Duration      `json:"needed"` // the least time that its edges leave measurable
+
+	AlsoWithin []string `json:"also_within,omitempty"`
 
 	Series []stretch `json:"series,omitempty"`
 	Stride int       `json:"stride"` // how many stretches an entry of the series may hold
@@ -129,9 +134,7 @@ func (l *Log) advanceTo(now level) {
 func (l *Log) begin(o open) {
 	t := l.tally(o.Name)
 	t.Doubtful = t.Doubtful || o.Doubtful
-	if t.Times == 0 {
-		t.Within = l.enclosing(o)
-	}
+	t.noteOuter(l.enclosing(o))
 	member := key{Process: o.Process, Rank: o.Rank}
 	t.catchUp(l.Entered)
 	if t.Holders == 0 || slices.Contains(t.Members, member) {
@@ -145,14 +148,28 @@ func (l *Log) begin(o open) {
 	l.Open = append(l.Open, o)
 }
 
+func (t *tally) noteOuter(name string) {
+	switch {
+	case t.Times == 0:
+		t.Within = name
+	case name != t.Within && !slices.Contains(t.AlsoWithin, name) && len(t.AlsoWithin) < maxAlsoWithin:
+		t.AlsoWithin = append(t.AlsoWithin, name)
+	}
+}
+
 // enclosing names the latest phase that is open around this one: its process's own, or else a rank's.
-func (l *Log) enclosing(inner open) (name string) {
+func (l *Log) enclosing(inner open) string {
+	var own, ofRank string
 	for _, o := range l.Open {
-		if inner.ID != "" && o.Name != inner.Name && (o.ID == "" || o.Process == inner.Process) {
-			name = o.Name
+		switch {
+		case inner.ID == "" || o.Name == inner.Name:
+		case o.ID == "":
+			ofRank = o.Name
+		case o.Process == inner.Process:
+			own = o.Name
 		}
 	}
-	return name
+	return cmp.Or(own, ofRank)
 }
 
 func (l *Log) end(o open, doubtful bool) {
