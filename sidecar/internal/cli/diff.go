@@ -54,14 +54,15 @@ func diffCommand() *cobra.Command {
 			if d.Change != nil {
 				change = fmt.Sprintf("%+.1f%%", *d.Change)
 			}
-			if form.layout() != term.Aligned {
+			switch {
+			case form.layout() != term.Aligned:
 				change = strings.Trim(change, "+%")
-			} else if d.What == render.ArgumentsLabel {
+			case d.What == render.ArgumentsLabel:
 				for _, row := range argumentRows(d) {
 					table.Add(row...)
 				}
 				continue
-			} else {
+			default:
 				d.A, d.B = excerpts(cmp.Or(d.A, "-"), cmp.Or(d.B, "-"))
 			}
 			table.Add(d.What, change, d.A, d.B)
