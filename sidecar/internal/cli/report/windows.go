@@ -12,14 +12,14 @@ import (
 const (
 	windowRows      = 10_000 // sacct takes 5 KiB for a job
 	stepsWindowRows = 20_000 // and much less for a step
-	wasteWindowRows = 4_000  // which leaves room for what is read from the archive
+	wasteWindowRows = 6_000  // which leaves room for what is read from the archive
 	firstWindow     = 2 * time.Hour
 	leastWindow     = time.Minute
 	mostGrowth      = 4
 	// Without these limits, quiet weeks would widen the window just before a busy one.
 	mostWindow      = 24 * time.Hour
 	mostStepsWindow = 12 * time.Hour
-	mostWasteWindow = 8 * time.Hour
+	mostWasteWindow = 12 * time.Hour
 	margins         = 2 * time.Second // what the function period adds to a window
 )
 
