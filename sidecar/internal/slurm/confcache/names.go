@@ -44,7 +44,9 @@ func (c *Cache) latestAndAsked(hostname string) (latest *confCopy, asked string)
 	}
 	latest = best.latest()
 	if latest.names == nil {
-		latest.names = sync.OnceValues(func() (string, string) { return latest.ClusterName(), latest.OwnNode(hostname) })
+		latest.names = sync.OnceValues(func() (string, string) {
+			return latest.ClusterName(), latest.OwnNode(hostname)
+		})
 	}
 	return latest, asked
 }
