@@ -25,6 +25,8 @@ func FuzzConfiguration(f *testing.F) {
 	const mainSeed = "NodeName=n[1-2] NodeHostname=h Gres=gpu:a:2,shard:8 \\\n CPUs=2 # c\ninclude gres.conf"
 	const otherSeed = "NodeName=n1 Name=gpu Type=a File=/dev/nvidia[0-1]\noptional x.so\ninclude *.conf"
 	f.Add(mainSeed, otherSeed)
+	f.Add("SelectTypeParameters=CR_Core_Memory\n"+
+		"NodeName=n1 Sockets=2 CoresPerSocket=4 ThreadsPerCore=2 CpuSpecList=0-1 RealMemory=900 MemSpecLimit=9", "")
 	// An include may name only the test's own files, so any directory is cut out of it.
 	includedDir := regexp.MustCompile(`(?i)(include\s+|PlugStackConfig\s*=\s*)\S*[/%]`)
 	f.Fuzz(func(t *testing.T, main, other string) {
@@ -43,6 +45,10 @@ func FuzzConfiguration(f *testing.F) {
 			hasNegative := slices.Min(append(mask.Step, mask.Share)) < 0
 			if hasEmptyDevice || hasNegative {
 				t.Errorf("got %q and %+v", devices, mask)
+			}
+			offered := conf.Allocatable(Machine{})
+			if offered.Cores < 0 || offered.MemoryBytes < 0 {
+				t.Errorf("the node offers %+v", offered)
 			}
 		}
 		setup, err := ReadSetup(path)
