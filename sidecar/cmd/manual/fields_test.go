@@ -65,6 +65,7 @@ var sections = map[reflect.Type]section{
 	reflect.TypeFor[api.Footprint]():     {recordsPage, "Footprint"},
 	reflect.TypeFor[api.Weighing]():      {recordsPage, "Weighing"},
 	reflect.TypeFor[render.Difference](): {recordsPage, "Output of diff"},
+	reflect.TypeFor[render.Comparison](): {recordsPage, "Output of compare"},
 	reflect.TypeFor[doctor.Finding]():    {recordsPage, "Output of doctor"},
 	reflect.TypeFor[api.Fleet]():         {recordsPage, "The cluster now"},
 	reflect.TypeFor[api.NodeNow]():       {recordsPage, "Node now"},
