@@ -100,3 +100,26 @@ func FuzzIdentify(f *testing.F) {
 		}
 	})
 }
+
+func FuzzSlurmdArguments(f *testing.F) {
+	f.Add("-DZNn1\x00--conf\x00Gres=gpu:a:2,shard:8 CPUs=2\x00--conf-s=h\x00--\x00-N")
+	f.Fuzz(func(t *testing.T, line string) {
+		slurmd := parseSlurmd(strings.Split(line, "\x00"))
+		invented := !strings.Contains(line, slurmd.Node) || !strings.Contains(line, slurmd.Conf)
+		if invented || (slurmd.Dynamic && !strings.Contains(line, "Z")) {
+			t.Errorf("%q gave %+v", line, slurmd)
+		}
+	})
+}
+
+func FuzzAccountParents(f *testing.F) {
+	f.Add("lab|physics|science|\nlab|physics||user1\nlab|root||")
+	f.Fuzz(func(t *testing.T, text string) {
+		lines := strings.Split(text, "\n")
+		for account, parent := range parseParents(lines) {
+			if !slices.Contains(lines, account.Cluster+"|"+account.Account+"|"+parent+"|") {
+				t.Errorf("%q gave %+v the parent %q", text, account, parent)
+			}
+		}
+	})
+}

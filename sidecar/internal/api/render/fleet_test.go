@@ -1,11 +1,13 @@
 package render
 
 import (
+	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+	"unicode"
 
 	"github.com/stepwatt/stepwatt/sidecar/internal/api"
 )
@@ -140,4 +142,25 @@ func TestRowsAndPhasesGiveTheAgeOfWhatWasPublished(t *testing.T) {
 	var out strings.Builder
 	ShowPhases(&out, []Run{{Records: []api.Usage{step}}})
 	expectFrame(t, linesOf(out.String()), `^train `, `age is 21 s`)
+}
+
+func FuzzWhatNodesPublishStaysText(f *testing.F) {
+	gpu := api.GPUNow{Label: "nvidia0", Health: "ok", Watts: new(60.0), Allocated: true, IdleSince: second(10)}
+	gpu.BusyPercent = new(0.0)
+	node := publishedNode("n1", time.Second, gpu)
+	node.Faults = []string{"lost"}
+	node.Jobs = []api.JobNow{{Job: 7, Label: "7", User: "user1", Name: "train", GPUs: []string{gpu.Label}}}
+	seed, _ := json.Marshal(api.Fleet{Nodes: []api.NodeNow{node, publishedNode("n2", time.Hour)}})
+	f.Add(seed)
+	f.Fuzz(func(t *testing.T, published []byte) {
+		var fleet api.Fleet
+		if json.Unmarshal(published, &fleet) != nil {
+			return
+		}
+		for _, line := range FleetFrame(fleet, false, 3) {
+			if strings.ContainsFunc(line, unicode.IsControl) {
+				t.Errorf("%s gave %q", published, line)
+			}
+		}
+	})
 }

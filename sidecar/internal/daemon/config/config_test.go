@@ -100,6 +100,10 @@ func TestAMistakeNamesFileLineAndKey(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add("[sampling]\ninterval = '1 s'\n[report]\ncutover = 2026-01-31\n" +
 		"[governor.partitions]\na = 'off'\n[records]\nvariables = ['A*']")
+	f.Add("[energy]\nbasis = 'node'\nidle_cpu_watts = 62.5\n[ipmi]\nsensors = ['Power #7']\n" +
+		"[report]\nnode_basis_since = [2026-03-01]\n[sidecar]\ncpus = '0-1,64'")
+	f.Add("[power]\nenabled = true\nleast_cap = '50%'\n[power.partitions]\ngreen = 250\n" +
+		"[redfish]\nurl = 'https://{hostname}-bmc/redfish/v1/Chassis/1'")
 	f.Fuzz(func(t *testing.T, text string) {
 		c, err := parse(text)
 		if err != nil {
