@@ -36,10 +36,19 @@ measure() {
 		"$(mebibytes VmRSS)" "$(mebibytes RssAnon)" "$(mebibytes VmHWM)"
 }
 
+# measure_without_waits WHAT shows how much of the cost comes with calls that block. It has no target.
+measure_without_waits() {
+	local name
+	for name in $(gpusim list); do gpusim set "$name" latency=-1; done
+	measure "$1, whose calls take no time"
+	for name in $(gpusim list); do gpusim set "$name" latency=0; done
+}
+
 sleep 60 # it learns when each counter ticks
 measure 'on an idle node'
 at_most "$percent" 0.02 || missed=1
 at_most "$wakes" 2 || missed=1
+measure_without_waits 'with 8 idle GPUs'
 
 for _ in {1..8}; do srun --gres=gpu:1 gpusim burn 300 1000 & done
 eventually status '(.steps | length) == 16'
@@ -47,6 +56,7 @@ sleep 40 # new steps are read closely for a while
 measure 'with 8 steps on 8 GPUs'
 at_most "$percent" 0.05 || missed=1
 at_most "$(mebibytes VmRSS)" 16 || missed=1
+measure_without_waits 'with 8 steps on 8 GPUs'
 awk '$1 == "RssAnon:" { printf "COST The archive has a worker with %.1f MiB of its own data.\n", $2 / 1024 }' \
 	"/proc/$(pgrep -P "${sidecar[n1]}")/status"
 equal $missed 0
