@@ -71,9 +71,23 @@ func RecordsWithFootprints(runs []Run, rates tariff.Tariff) []Record {
 	return records
 }
 
-// TimeOf encloses all the time of the runs and of their steps.
+// TimeOf encloses all the time of the runs and of their steps. It copies no records, as there may be very many.
 func TimeOf(runs ...Run) (start, end time.Time) {
-	return Run{Records: Records(runs)}.span()
+	include := func(from, until time.Time) {
+		if !from.IsZero() && (start.IsZero() || from.Before(start)) {
+			start = from
+		}
+		if until.After(end) {
+			end = until
+		}
+	}
+	for _, r := range runs {
+		if len(r.Records) > 0 {
+			include(r.span())
+		}
+		include(TimeOf(r.Steps...))
+	}
+	return start, end
 }
 
 // WithFootprint adds the kWh, the carbon and the cost to a record.

@@ -133,3 +133,16 @@ func TestMethodsSayWhatWasCountedAndWhatWasNot(t *testing.T) {
 	requeued := Join([]api.Usage{record("a", "", 0, 0, 1.8e6), record("a", "", 1, 30, 3.6e6)})
 	hasAll(t, MethodsOf(requeued, tariff.Fixed(site)).Paragraph(), "Job 7, in its 2 runs,", "1.50 kWh", "810 g CO2e")
 }
+
+func TestTheTimeOfAJobEnclosesItsStepsAndCopiesNone(t *testing.T) {
+	early, late := record("n1", "0", 0, 1, 10), record("n1", "1", 0, 30, 10)
+	job := Run{Records: []api.Usage{record("n1", "", 0, 5, 10)}}
+	for range 1000 {
+		job.Steps = append(job.Steps, Run{Records: []api.Usage{late}}, Run{Records: []api.Usage{early}})
+	}
+	var start, end time.Time
+	allocations := testing.AllocsPerRun(1, func() { start, end = TimeOf(job, Run{}) })
+	if !start.Equal(early.Start) || !end.Equal(endOf(late)) || allocations > 10 {
+		t.Errorf("got %v to %v, with %v allocations", start, end, allocations)
+	}
+}
