@@ -5,10 +5,14 @@ configure '[state]' 'keep_megabytes = 1024'
 start_sidecar
 cluster_up
 
-# footprint is the sidecar's own memory in KiB, its threads and its descriptors, once all is stored.
-footprint() {
-	eventually status ".steps == [] and .store.records_stored == $1" >&2
+# stored COUNT fails if a record is lost. It must not be called inside $(), where a failure would go unnoticed.
+stored() {
+	eventually status ".steps == [] and .store.records_stored == $1"
 	sleep 1
+}
+
+# footprint is the sidecar's own memory in KiB, its threads and its descriptors.
+footprint() {
 	echo "$(sidecar_status RssAnon) $(sidecar_status Threads) $(find /proc/"${sidecar[n1]}"/fd -mindepth 1 | wc -l)"
 }
 
@@ -25,19 +29,24 @@ stays_flat() {
 
 sruns() { sbatch --gres=gpu:1 --wait --wrap "for i in \$(seq $1); do srun true || exit; done"; }
 sruns 100
-warm=$(footprint 103)
+stored 103
+warm=$(footprint)
 sruns 1000
-stays_flat '1,000 steps through srun' "$warm" "$(footprint 1106)"
+stored 1106
+stays_flat '1,000 steps through srun' "$warm" "$(footprint)"
 equal "$(stepwatt show 2 --json | jq 'map(select(.interrupted | not)) | length')" 1003
 eventually gives 1003 eval 'sacct -nP -j 2 -o State | grep -c COMPLETED'
 
+for minor in {0..7}; do gpusim set nvidia"$minor" latency=-1; done
 stepload churn 1000 5000
-warm=$(footprint 11106)
+stored 11106
+warm=$(footprint)
 stepload churn 6000 20000
-stays_flat '20,000 steps through the socket' "$warm" "$(footprint 51106)"
+stored 51106
+stays_flat '20,000 steps through the socket' "$warm" "$(footprint)"
 
 stepload churn 26000 75000
-footprint 201106
+stored 201106
 for job in $(seq 1000 5000 100000); do
 	timed stepwatt show "$job" >/dev/null
 	calc "1000 * $took" >>ms

@@ -42,6 +42,7 @@ var arrayTask string
 var inCgroups bool
 
 type step struct {
+	holder     *exec.Cmd // nil if this process stands for its slurmstepd
 	socket     *os.File
 	replies    wire.Reader
 	step       wire.Step
@@ -72,6 +73,7 @@ func start(job, number int, indexes string, held bool) *step {
 		holder.Stdin = s.socket
 		connected := must(holder.StdoutPipe())
 		check(holder.Start())
+		s.holder = holder
 		if inCgroups {
 			joinCgroup(holder.Process.Pid, job, number)
 		}
@@ -135,6 +137,10 @@ func (s *step) finish() {
 	s.call(wire.OpRead)
 	s.call(wire.OpEnd)
 	check(s.socket.Close())
+	if s.holder != nil {
+		check(s.holder.Process.Kill())
+		_ = s.holder.Wait() // which says that it was killed
+	}
 }
 
 // printTimes prints the median and the 99th percentile, in milliseconds.
@@ -243,7 +249,7 @@ func main() {
 		first := number(2)
 		end := first + number(3)
 		for job := first; job < end; job++ {
-			s := start(job, 0, fmt.Sprint(job%gpus), false)
+			s := start(job, 0, fmt.Sprint(job%gpus), true) // the sidecar takes only one step from each process
 			s.finish()
 		}
 	case "task":
