@@ -34,12 +34,22 @@ status() { stepwatt status --json | jq -er "$@"; }
 # gpu NAME FILTER does the same for one GPU.
 gpu() { status ".gpus[] | select(any(.files[]; endswith(\"/$1\"))) | $2"; }
 
-# record JOB[.STEP] FILTER does the same for the last stored record.
-record() {
+# stored_record JOB[.STEP] prints the last stored record, and fails if there is none.
+stored_record() {
 	local step=null
 	[[ $1 == *.* ]] && step=\"${1#*.}\"
 	curl -s --unix-socket /run/stepwatt/status.sock "http://stepwatt/v1/jobs/${1%.*}" |
-		jq -er "map(select(.step == $step)) | last | values | $2"
+		jq -e "map(select(.step == $step)) | last | values"
+}
+
+# record JOB[.STEP] FILTER puts that record through jq. A record is stored a moment after its step ends.
+record() {
+	local found
+	if ! found=$(stored_record "$1"); then
+		PATIENCE=5 eventually stored_record "$1" >/dev/null || return
+		found=$(stored_record "$1")
+	fi
+	jq -er "$2" <<<"$found"
 }
 
 # governor FILTER does the same for the governor.
