@@ -72,11 +72,13 @@ func (c *census) read(r *reading, pid int) (p process, found bool) {
 
 // addDescendants finds the step's new processes as proctrack/linuxproc does: by their parents. It lists all of /proc,
 // but reads each stranger only once.
-func (c *census) addDescendants(r *reading, known acquaintance) (err error) {
-	c.listed, err = r.list()
+func (c *census) addDescendants(r *reading, known acquaintance) error {
+	all, err := r.list()
 	if err != nil {
 		return err
 	}
+	c.listed = all.pids
+	c.at = min(c.at, all.at) // or a process that began since the listing would later seem to have been adopted
 	var doubtful []int
 	for pid := range c.listed {
 		if !known.listed[pid] || known.unread[pid] {
@@ -106,13 +108,17 @@ func (c *census) addDescendants(r *reading, known acquaintance) (err error) {
 	return nil
 }
 
-func (r *Reader) listPIDs() (map[int]bool, error) {
+func (r *Reader) listPIDs() (listing, error) {
+	at, err := r.uptime()
+	if err != nil {
+		return listing{}, err
+	}
 	all, err := r.proc.AllProcs()
 	pids := make(map[int]bool, len(all))
 	for _, listed := range all {
 		pids[listed.PID] = true
 	}
-	return pids, err
+	return listing{at, pids}, err
 }
 
 // uptime is in ticks, on the clock of a process's start.

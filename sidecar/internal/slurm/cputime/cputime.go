@@ -68,8 +68,8 @@ func New(procRoot, cgroupRoot string) *Reader {
 	}
 }
 
-// Steps gives a Time for each of these slurmstepds. A step that cannot be read in a quarter of a second has its
-// last one.
+// Steps gives a Time for each of these slurmstepds. A step that cannot be read within a quarter of a second of its
+// turn has its last one.
 func (r *Reader) Steps(stepds []slurm.Stepd) map[slurm.Stepd]Time {
 	steps := r.find(stepds)
 	list := sync.OnceValues(r.listPIDs)

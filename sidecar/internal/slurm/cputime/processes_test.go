@@ -264,3 +264,15 @@ func TestAFamilyCountsEachMomentAtMostOnce(t *testing.T) {
 		count(81)
 	})
 }
+
+func TestAProcessThatIsBornAfterASharedListingCountsWhole(t *testing.T) {
+	m := newMachine(t)
+	stepd := m.startStepd(100, "7.0")
+	shared, err := m.reader.listPIDs()
+	m.must(err)
+	m.fork(101, 100, 3*time.Second)
+	m.pass()
+	step := m.reader.find([]slurm.Stepd{stepdOf(stepd)})[0]
+	<-step.startReading(func() (listing, error) { return shared, nil }).done
+	m.expect(stepd, 3, Processes)
+}

@@ -28,8 +28,13 @@ type reading struct {
 	current  atomic.Pointer[attempt]
 }
 
-// lister gives all of the node's pids.
-type lister func() (map[int]bool, error)
+// lister gives all of the node's pids. Steps share one listing, so it may be older than a reading.
+type lister func() (listing, error)
+
+type listing struct {
+	at   uint64 // when it began, in ticks since boot
+	pids map[int]bool
+}
 
 // attempt is a read of one process that has not yet returned.
 type attempt struct {
