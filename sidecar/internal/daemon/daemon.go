@@ -103,7 +103,7 @@ func Run(configPath string) error {
 	if err != nil {
 		return ConfigError{err}
 	}
-	overhead.TuneRuntime(cfg.Workers)
+	overhead.TuneRuntime(ctx, cfg.Workers)
 	time.AfterFunc(startupTime, overhead.ReleaseStartup)
 	d := &daemon{
 		configPath:  configPath,

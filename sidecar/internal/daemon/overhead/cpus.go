@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"go.uber.org/zap"
 	"golang.org/x/sys/unix"
 
@@ -32,7 +34,7 @@ func ParseCPUs(list string) (set unix.CPUSet, ok bool) {
 }
 
 // Pin keeps the sidecar on a list of CPUs, or with AsSlurmd, follows slurmd until the context ends. The processes that
-// it starts later stay there too.
+// it starts stay there too.
 func Pin(ctx context.Context, choice string, log *zap.Logger) {
 	move := func(set unix.CPUSet) {
 		if err := moveThreads(set); err != nil {
@@ -67,7 +69,7 @@ func moveThreads(set unix.CPUSet) error {
 	var moved []int
 	for {
 		before := len(moved)
-		for _, id := range threadIDs() {
+		for _, id := range familyThreadIDs() {
 			if slices.Contains(moved, id) {
 				continue
 			}
@@ -84,4 +86,17 @@ func moveThreads(set unix.CPUSet) error {
 			return nil
 		}
 	}
+}
+
+// familyThreadIDs lists the threads of this process and of its children, such as the archive's writer.
+func familyThreadIDs() []int {
+	ids := threadIDs(os.Getpid())
+	processes, _ := procfs.AllProcs()
+	for _, process := range processes {
+		stat, err := process.Stat()
+		if err == nil && stat.PPID == os.Getpid() {
+			ids = append(ids, threadIDs(process.PID)...)
+		}
+	}
+	return ids
 }

@@ -3,6 +3,7 @@
 package overhead
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"runtime"
@@ -17,28 +18,52 @@ const (
 	mostProcs = 6
 	// monitorSlack is how late the kernel may wake Go's monitor thread.
 	monitorSlack = 2 * time.Millisecond
+	// usualSlack is the kernel's default, to which the other threads are put back every resetSlackEvery.
+	usualSlack      = 50 * time.Microsecond
+	resetSlackEvery = 30 * time.Second
 )
 
 // TuneRuntime sets Go's runtime up for a process that mostly sleeps, and that has so many threads that call drivers.
-func TuneRuntime(workers int) {
+func TuneRuntime(ctx context.Context, workers int) {
 	// A thread keeps its Go processor during a driver's call. With none to spare, the runtime keeps taking them back.
 	runtime.GOMAXPROCS(min(workers+spareProcs, mostProcs))
-	slowMonitor()
+	go slowMonitor(ctx)
 }
 
 // slowMonitor has Go's monitor thread poll less often. It otherwise wakes every 70 µs or so while any thread works,
 // which costs more than the work. It is the first thread that the runtime starts. This needs CAP_SYS_NICE.
-func slowMonitor() {
-	threads := threadIDs()
-	if len(threads) > 1 {
-		path := fmt.Sprintf("/proc/%d/timerslack_ns", threads[1])
-		_ = os.WriteFile(path, []byte(strconv.FormatInt(monitorSlack.Nanoseconds(), 10)), 0)
+func slowMonitor(ctx context.Context) {
+	threads := threadIDs(os.Getpid())
+	if len(threads) < 2 {
+		return
+	}
+	monitor := threads[1]
+	if err := setSlack(monitor, monitorSlack); err != nil {
+		return
+	}
+	// A thread that the monitor starts inherits its slack, which would lengthen a driver's sleeps.
+	for ticks := time.Tick(resetSlackEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		for _, id := range threadIDs(os.Getpid()) {
+			if id != monitor {
+				_ = setSlack(id, usualSlack) // the thread may have ended
+			}
+		}
 	}
 }
 
-// threadIDs lists this process's threads, oldest first.
-func threadIDs() (ids []int) {
-	dir, err := os.Open("/proc/self/task")
+func setSlack(thread int, slack time.Duration) error {
+	path := fmt.Sprintf("/proc/%d/timerslack_ns", thread)
+	return os.WriteFile(path, []byte(strconv.FormatInt(slack.Nanoseconds(), 10)), 0)
+}
+
+// threadIDs lists a process's threads, oldest first.
+func threadIDs(pid int) (ids []int) {
+	dir, err := os.Open(fmt.Sprintf("/proc/%d/task", pid))
 	if err != nil {
 		return nil
 	}
