@@ -68,7 +68,7 @@ time_launches() {
 	rm -f n?.us
 	for ((round = 0; round < rounds; round++)); do
 		for name in ${orders[round % 4]}; do
-			sleep "0.$((1000 + RANDOM % 200))" # for the last one's slurmstepds to go, and out of step with the kernel's tick
+			sleep "0.$((10 * pause_ms + RANDOM % 200))" # out of step with the kernel's tick
 			began=${EPOCHREALTIME/./}
 			run_on "$name" true
 			echo $((${EPOCHREALTIME/./} - began)) >>"$name.us"
@@ -129,6 +129,7 @@ start_database
 mkdir -p /var/spool/slurmctld
 
 gres=()
+pause_ms=100 # before each launch, for the last one's slurmstepds to go
 start_nodes
 compare 'as a job of its own on a node with no GPU' 1.02
 start_jobs
@@ -137,6 +138,7 @@ end_jobs
 stop_nodes
 
 gres=(--gres=gpu:1)
+pause_ms=500 # quicker launches would spend the counter's budget, and then not have to wait for its reads
 four_gpus nvidia
 start_nodes gpu:4
 compare 'as a job of its own' 1.02

@@ -30,9 +30,12 @@ for jobs in 8 64 0; do
 done
 
 # The flood also competes for the CPU, which no limit of ours can prevent.
-flood=(curl -s --parallel --parallel-max 64 --unix-socket /run/stepwatt/status.sock 'http://stepwatt/v1/status?[1-100000000]')
-as user1 nice timeout 20 sh -c 'sleep 1; exec "$@" >/dev/null' - "${flood[@]}" &
+flood=(curl -s --parallel --parallel-max 64 --unix-socket /run/stepwatt/status.sock -o /dev/null
+	--write-out '%{stderr}%{http_code}\n' 'http://stepwatt/v1/status?[1-100000000]')
+as user1 nice timeout 600 "${flood[@]}" 2>answers &
 measure "A read among 256 steps of 64 jobs, whose owner floods the status socket" reads 256 64
+pkill -u user1 -x curl # which fails if the flood ended early
+at_most 1000 "$(grep -cxE '200|429' answers)"
 at_most "$p99" 2 || missed=1
 
 for minor in {0..7}; do gpusim set nvidia"$minor" latency=20; done

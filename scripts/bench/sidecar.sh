@@ -44,6 +44,7 @@ measure_without_waits() {
 	for name in $(gpusim list); do gpusim set "$name" latency=0; done
 }
 
+eventually status '.host.node_watts > 0'
 sleep 60 # it learns when each counter ticks
 measure 'on an idle node'
 at_most "$percent" 0.02 || missed=1
