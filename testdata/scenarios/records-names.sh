@@ -58,7 +58,7 @@ on_n2 5 '.name == "hb"'
 named 5.0 only
 named 4.1 echo
 named 5.1 id
-archived 4 | grep -x 'Job 4+0'
+eventually eval "archived 4 | grep -x 'Job 4+0'" # its own record comes after its steps'
 eventually eval "archived 4+1 | grep -x 'Job 4+1'" # only sacct knows which id that is
 srun -J sa -w n2 true : -J sb -w n1 true
 on_n2 6 '.name == "sa"'
