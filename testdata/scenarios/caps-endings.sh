@@ -42,7 +42,10 @@ stop_sidecar KILL
 vacate "$ended"
 start_sidecar
 limit_becomes nvidia1 400
-gives 200 gpusim get nvidia2 limit
+# It lifts every cap first, and then puts back those of the jobs that still run.
+eventually eval 'stepwatt status | grep -F "/dev/nvidia2 at 200 W (job)"'
+limit_becomes nvidia2 200
+gives 400 gpusim get nvidia1 limit
 gives 400 eval 'stepwatt power --json | jq "[.gpus[].baseline_watts] | min"'
 vacate "$job"
 
