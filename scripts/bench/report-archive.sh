@@ -9,7 +9,7 @@ cluster_up
 eventually status '.host.node_watts > 0'
 srun --gres=gpu:1 gpusim burn 300 2
 charged 1
-eventually status '.archive.records_waiting == 0 and .jobs == []'
+all_archived
 jobs=10000
 
 columns=$(sql "SELECT GROUP_CONCAT(CONCAT('\`', column_name, '\`')) FROM information_schema.columns WHERE table_name = 'lab_job_table'")

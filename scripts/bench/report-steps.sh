@@ -8,7 +8,7 @@ cluster_up
 srun --gres=gpu:1 gpusim burn 300 1
 charged 1
 eventually compgen -G '/run/lab/archive/records/*/0/1/0.n1.*'
-eventually status '.archive.records_waiting == 0 and .steps == []'
+all_archived
 file=$(compgen -G '/run/lab/archive/records/*/0/1/0.n1.*')
 record=$(<"$file")
 columns=$(sql "SELECT GROUP_CONCAT(CONCAT('\`', column_name, '\`')) FROM information_schema.columns

@@ -53,6 +53,6 @@ between "$total" "0.98 * $(charged 1.0)" "1.002 * $(charged 1.0)" # it may be pr
 grep 'in sacct: the total (basis node)' out
 as user1 stepwatt show 1 | grep 'Host energy:'
 as user1 stepwatt show 1 --explain | grep "^sacct has $(charged 1), which agrees"
-eventually status '.archive.records_waiting == 0'
+all_archived
 stepwatt report -S now-1hour --by job --json | jq -e --argjson billed "$(charged 1)" \
 	'.rows[0] | .basis == "node" and .joules == $billed and (.gpu_joules + .host_joules - $billed | fabs) <= 1'

@@ -7,7 +7,6 @@ start_sidecar
 cluster_up
 squashed=(setpriv --bounding-set '-dac_override,-dac_read_search,-chown,-fowner')
 login() { as "$1" stepwatt show --socket /nowhere "${@:2}"; }
-archived() { eventually status '.archive.records_waiting == 0 and .jobs == []'; }
 count() { stepwatt archive du --json | jq -r ".rows[] | select(.name == \"$1\") | .jobs"; }
 has_own_record() { login admin1 "$1" --json | jq -e 'any(.step == null and .end != null)'; }
 everything() {
@@ -25,7 +24,7 @@ for job in 1 2; do
 	charged $job
 	eventually has_own_record $job
 done
-archived
+all_archived
 everything >before
 
 say "only the archive's user packs, or root as that user, and only old jobs"
@@ -57,5 +56,5 @@ as archivist stepwatt archive prune --older-than 0 | grep '^Deleted 6 records of
 for user in user1 admin1; do complains 'no record of job 1' login $user 1; done
 touch enough
 eventually has_own_record 3
-archived
+all_archived
 equal "$(login user1 3 --json | jq -r 'map(.step // "job") | sort | join(" ")')" '0 batch extern job'

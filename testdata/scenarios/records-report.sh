@@ -30,7 +30,7 @@ stop_sidecar TERM n2
 as user2 srun -N 2 -A biology --gres=gpu:1 gpusim burn 300 2
 PATIENCE=120 eventually truth 1.batch 1
 for job in 1 2 3; do charged $job; done
-eventually status '.archive.records_waiting == 0 and .steps == []'
+all_archived
 stepwatt report -S now-1hour --by job
 accounts_for $(($(report '.rows[0] | select(.runs == 2) | .joules' --name twice) - first_run)) 1 "$(truth 1.batch 1)"
 accounts_for "$(report '.rows[0] | select(.partial_runs == 0) | .joules' -j 2)" 2

@@ -52,7 +52,13 @@ record() {
 	jq -er "$2" <<<"$found"
 }
 
-# governor FILTER does the same for the governor.
+# all_archived waits until n1's jobs have ended, and their records have gone through the state file to the archive.
+all_archived() {
+	eventually status '.jobs == [] and .steps == [] and .store.records_waiting == 0'
+	eventually status '.archive | .records_waiting == 0 and .problem == null'
+}
+
+# governor FILTER puts the governor's state through jq.
 governor() { stepwatt governor --json | jq -er "$@"; }
 
 # govern LINE... sets the [governor] section.
