@@ -46,7 +46,8 @@ equal "$(as user2 find $archive -name '*.zip' 2>/dev/null || true)" ''
 say "a job that runs through packing and pruning stays whole"
 sbatch --gres=gpu:1 --wrap 'srun gpusim burn 200 1; until [ -f enough ]; do sleep 0.2; done'
 eventually compgen -G "$archive/records/*/0/3/0.n1.*"
-eventually grep -qrs '"job":3,' $archive/records/*/running
+published() { grep -qrs '"job":3,' $archive/records/*/running; } # the pattern must be expanded at each try
+eventually published
 stepwatt archive pack --older-than 0 | grep '^Packed 1 record of 1 job'
 complains 'give an age' stepwatt archive prune
 stepwatt archive prune --older-than 1h | grep '^Deleted 0 records'
