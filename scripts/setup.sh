@@ -11,7 +11,7 @@ if ((EUID != 0)); then
 fi
 
 missing=()
-for package in binutils ca-certificates debian-archive-keyring debootstrap e2fsprogs gcc libc6-dev mypy pyflakes3 qemu-system-x86 shellcheck util-linux; do
+for package in binutils ca-certificates debian-archive-keyring debootstrap e2fsprogs gcc libc6-dev mypy pyflakes3 python3 qemu-system-x86 shellcheck tzdata util-linux; do
 	[[ $(dpkg-query -W -f '${db:Status-Status}' $package 2>/dev/null) == installed ]] || missing+=("$package")
 done
 [[ -f /usr/include/slurm/spank.h || ${SLURM_PREFIX:-} ]] || missing+=(libslurm-dev)

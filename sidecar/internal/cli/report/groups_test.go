@@ -248,7 +248,7 @@ func TestKeysStayTextInCSV(t *testing.T) {
 func TestAMonthIsInLocalTime(t *testing.T) {
 	berlin, err := time.LoadLocation("Europe/Berlin")
 	if err != nil {
-		t.Skip(err)
+		t.Fatal(err)
 	}
 	for text, hours := range map[string]float64{"2026-03": 31*24 - 1, "2025-10": 31*24 + 1, "last": 28 * 24} {
 		start, end, err := ParseMonth(text, time.Date(2026, 3, 31, 12, 0, 0, 0, berlin))

@@ -65,9 +65,6 @@ func serveNotebook(t *testing.T, failures int) (book *notebook, socket string) {
 // python runs a program with the module, and gives what it printed and what it warned of.
 func python(t *testing.T, socket, program string) (printed string, warnings []string) {
 	t.Helper()
-	if _, err := exec.LookPath("python3"); err != nil {
-		t.Skip(err)
-	}
 	command := exec.CommandContext(t.Context(), "python3", "-B", "-c", "import os, time, stepwatt\n"+program)
 	command.Env = append(os.Environ(), "PYTHONPATH=../../../python", api.SocketVariable+"="+socket)
 	var stderr strings.Builder
